@@ -1,0 +1,58 @@
+import js from '@eslint/js';
+import importSort from 'eslint-plugin-simple-import-sort';
+import globals from 'globals';
+import typescript from 'typescript-eslint';
+
+/** A folder of src/ imports only from those before it. */
+const FOLDERS = [
+  'support',
+  'boxes',
+  'metrics',
+  'ops',
+  'backends',
+  'layers',
+  'models',
+  'compile',
+  'data',
+  'detect',
+  'training',
+  'node',
+];
+
+function importRule(folder, index) {
+  const later = FOLDERS.slice(index + 1);
+  const patterns = [];
+  if (later.length > 0) {
+    patterns.push({
+      regex: `^(\\.\\./)+(${later.join('|')})/`,
+      message: `${folder}/ may only import from the folders before it.`,
+    });
+    patterns.push({
+      regex: '^(node:|sharp$|webgpu$|@tensorflow/tfjs-node)',
+      message: 'Only node/ may depend on Node.',
+    });
+  }
+  if (index < FOLDERS.indexOf('ops'))
+    patterns.push({ regex: '^@tensorflow/', message: 'The metrics must work without TensorFlow.js.' });
+  return { files: [`src/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+}
+
+export default typescript.config(
+  { ignores: ['dist', 'runs', '.cache'] },
+  js.configs.recommended,
+  typescript.configs.recommended,
+  {
+    languageOptions: { globals: { ...globals.node, ...globals.browser } },
+    plugins: { 'import-sort': importSort },
+    rules: { 'import-sort/imports': ['error', { groups: [['^\\u0000', '^node:', '^', '^\\.']] }] },
+  },
+  {
+    files: ['src/**'],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      '@typescript-eslint/no-floating-promises': 'error',
+    },
+  },
+  FOLDERS.map(importRule),
+);

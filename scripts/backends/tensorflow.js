@@ -1,0 +1,58 @@
+import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { attempt, cache, condaInstall, root, run } from './shell.js';
+
+const addonName = '@tensorflow/tfjs-node-gpu';
+// The addon is no devDependency: its download would break `npm ci` on a closed network.
+const home = join(cache, 'addon');
+const addon = join(home, 'node_modules', addonName);
+const condaLibstdcxx = join(addon, 'deps/lib/libstdc++.so.6');
+
+function fetchAddon() {
+  console.error(`Installing ${addonName}...`);
+  rmSync(home, { recursive: true, force: true });
+  mkdirSync(home, { recursive: true });
+  writeFileSync(join(home, 'package.json'), '{ "private": true }\n');
+  run('npm', ['install', '--ignore-scripts', '--prefix', '.', `${addonName}@4.22.0`], { cwd: home });
+  // Without its own copies, the addon finds the project's TensorFlow.js further up.
+  const scope = join(addon, '..');
+  for (const name of readdirSync(scope)) {
+    if (join(scope, name) !== addon) rmSync(join(scope, name), { recursive: true });
+  }
+}
+
+function buildAgainstCondaForge() {
+  if (process.platform !== 'linux') throw new Error('libtensorflow could not be downloaded');
+  const prefix = condaInstall('tensorflow', ['libtensorflow=2.19.1=cpu*'], 'lib/libtensorflow.so');
+  const deps = join(addon, 'deps');
+  rmSync(deps, { recursive: true, force: true });
+  mkdirSync(deps);
+  for (const folder of ['lib', 'include']) symlinkSync(join(prefix, folder), join(deps, folder));
+  console.error('Building the addon...');
+  run('npm', ['exec', '--no', '--', 'node-pre-gyp', 'rebuild', '--build-from-source'], { cwd: addon });
+}
+
+function linkIntoProject() {
+  const link = join(root, 'node_modules', addonName);
+  rmSync(link, { recursive: true, force: true });
+  symlinkSync(addon, link, 'junction');
+}
+
+function load() {
+  // conda-forge's libtensorflow needs a newer C++ library than most builds of Node load.
+  const env = existsSync(condaLibstdcxx) ? { LD_PRELOAD: realpathSync(condaLibstdcxx) } : {};
+  run(process.execPath, ['-e', 'require(process.argv[1])', addon], { env });
+  return env;
+}
+
+/** Makes the `tensorflow` backend loadable and returns the environment that it needs. */
+export function provideTensorflow() {
+  let loaded = attempt(load);
+  if (!loaded.ok) {
+    fetchAddon();
+    if (!attempt(() => run('npm', ['run', 'install'], { cwd: addon })).ok) buildAgainstCondaForge();
+    loaded = { value: load() };
+  }
+  if (!existsSync(join(root, 'node_modules', addonName))) linkIntoProject();
+  return { TF_CPP_MIN_LOG_LEVEL: process.env.TF_CPP_MIN_LOG_LEVEL ?? '2', ...loaded.value };
+}

@@ -1,0 +1,19 @@
+import { type BackendInfo, type BackendName, chooseBackend } from './choose.js';
+import { loadWasm, loadWebgpu } from './loaders.js';
+
+export interface BackendOptions {
+  /** The URL of the folder that serves tfjs-backend-wasm's `.wasm` files, ending in a slash. Default: beside the script. */
+  wasmPath?: string;
+}
+
+/** Loads and selects a backend in a browser. In Node, use the function of the same name from `/node`. */
+export function useBackend(
+  name: Exclude<BackendName, 'tensorflow'> | 'auto' = 'auto',
+  { wasmPath }: BackendOptions = {},
+): Promise<BackendInfo> {
+  return chooseBackend(name, { webgpu: loadWebgpu, wasm: () => loadWasm(wasmPath) }, [
+    { name: 'webgpu', gpuOnly: true },
+    { name: 'wasm' },
+    { name: 'webgl', gpuOnly: true },
+  ]);
+}

@@ -1,0 +1,53 @@
+import { clamp } from '../support/numbers.js';
+
+/** Left, top, right and bottom, in pixels. */
+export type Box = [x1: number, y1: number, x2: number, y2: number];
+
+export interface Size {
+  width: number;
+  height: number;
+}
+
+/** One side of a square, or [height, width]. */
+export type ImageSize = number | readonly number[];
+
+export function sizeOf(size: ImageSize): Size {
+  return typeof size === 'number' ? { height: size, width: size } : { height: size[0], width: size[1] };
+}
+
+export interface LabelledBox {
+  box: Box;
+  classId: number;
+}
+
+export interface ScoredBox extends LabelledBox {
+  score: number;
+}
+
+export function boxAround(centreX: number, centreY: number, width: number, height: number): Box {
+  return [centreX - width / 2, centreY - height / 2, centreX + width / 2, centreY + height / 2];
+}
+
+export function boxArea(box: Box): number {
+  return (box[2] - box[0]) * (box[3] - box[1]);
+}
+
+export function clipBox(box: Box, [left, top, right, bottom]: Box): Box {
+  return [
+    clamp(box[0], left, right),
+    clamp(box[1], top, bottom),
+    clamp(box[2], left, right),
+    clamp(box[3], top, bottom),
+  ];
+}
+
+export function boundsOf({ width, height }: Size): Box {
+  return [0, 0, width, height];
+}
+
+export function iou(a: Box, b: Box): number {
+  const width = Math.min(a[2], b[2]) - Math.max(a[0], b[0]);
+  const height = Math.min(a[3], b[3]) - Math.max(a[1], b[1]);
+  if (width <= 0 || height <= 0) return 0;
+  return (width * height) / (boxArea(a) + boxArea(b) - width * height);
+}

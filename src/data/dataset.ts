@@ -1,0 +1,35 @@
+import type { LabelledBox, Size } from '../boxes/box.js';
+import { show } from '../support/options.js';
+import type { RgbImage } from './image.js';
+
+/** One labelled picture. Its boxes are in the pixels of the upright picture. */
+export interface Sample extends Size {
+  path?: string;
+  objects: LabelledBox[];
+  readPixels(): RgbImage | Promise<RgbImage>;
+}
+
+export interface Dataset {
+  classes: string[];
+  train: Sample[];
+  val: Sample[];
+  test: Sample[];
+  /** What was repaired or assumed while loading. Each names its file. */
+  warnings: string[];
+}
+
+/** Refuses labels that a model with `classCount` classes cannot learn or be scored on. */
+export function checkSamples(samples: readonly Sample[], classCount: number, listName: string): void {
+  if (!Array.isArray(samples)) throw new Error(`${listName} must be a list of samples.`);
+  samples.forEach(({ path, objects }: Sample, index) => {
+    const name = path ?? `${listName}[${index}]`;
+    for (const { box, classId } of objects) {
+      if (!(Number.isInteger(classId) && classId >= 0 && classId < classCount)) {
+        throw new Error(`${name}: the model's class ids are 0 to ${classCount - 1}, but a box has ${show(classId)}.`);
+      }
+      if (!(box.length === 4 && box.every(Number.isFinite) && box[2] >= box[0] && box[3] >= box[1])) {
+        throw new Error(`${name}: a box must be [x1, y1, x2, y2] in pixels, but one is [${box.join(', ')}].`);
+      }
+    }
+  });
+}

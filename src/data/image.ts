@@ -1,0 +1,49 @@
+import type { Size } from '../boxes/box.js';
+
+/** 8-bit pixels, row by row from the top left. */
+export interface RgbImage extends Size {
+  data: Uint8Array | Uint8ClampedArray;
+}
+
+/** The grey that YOLOv7 pads with. */
+export const PAD_VALUE = 114;
+
+export function blankImage({ width, height }: Size): RgbImage {
+  return { width, height, data: new Uint8ClampedArray(width * height * 3).fill(PAD_VALUE) };
+}
+
+/** Checks an image from a caller, and drops the alpha channel of a canvas's `ImageData`. */
+export function asRgb(image: RgbImage): RgbImage {
+  const { width, height, data } = image ?? {};
+  const channels = data?.length / (width * height);
+  if (
+    data?.BYTES_PER_ELEMENT !== 1 ||
+    !Number.isInteger(width) ||
+    !Number.isInteger(height) ||
+    ![3, 4].includes(channels)
+  ) {
+    throw new Error(
+      'An image must be { width, height, data } with 3 (RGB) or 4 (RGBA) bytes a pixel, ' +
+        `but this is ${width}×${height} with ${data?.length ?? 'no'} values.`,
+    );
+  }
+  if (channels === 3) return image;
+  const rgb = new Uint8Array(width * height * 3);
+  for (let from = 0, to = 0; to < rgb.length; from += 4, to += 3) {
+    rgb[to] = data[from];
+    rgb[to + 1] = data[from + 1];
+    rgb[to + 2] = data[from + 2];
+  }
+  return { width, height, data: rgb };
+}
+
+/** Images of one size as NHWC values in [0, 1]. */
+export function stackImages(images: readonly RgbImage[]): { values: Float32Array; shape: [number, number, number, 3] } {
+  const { width, height, data: first } = images[0];
+  const values = new Float32Array(images.length * first.length);
+  images.forEach(({ data }, index) => {
+    const offset = index * data.length;
+    for (let at = 0; at < data.length; at++) values[offset + at] = data[at] / 255;
+  });
+  return { values, shape: [images.length, height, width, 3] };
+}

@@ -1,0 +1,54 @@
+import type { Size } from '../boxes/box.js';
+import { clamp, range } from '../support/numbers.js';
+import type { RgbImage } from './image.js';
+
+/** The source positions, from `first` on, that make up one target position. */
+interface Taps {
+  first: number;
+  weights: number[];
+}
+
+function bilinearTaps(position: number, ratio: number, sourceLength: number): Taps {
+  const centre = clamp((position + 0.5) * ratio - 0.5, 0, sourceLength - 1);
+  const first = Math.floor(centre);
+  return { first, weights: centre === first ? [1] : [1 - (centre - first), centre - first] };
+}
+
+function areaTaps(position: number, ratio: number, sourceLength: number): Taps {
+  const start = position * ratio;
+  const end = Math.min(start + ratio, sourceLength);
+  const first = Math.floor(start);
+  const covered = (offset: number): number => Math.min(end, first + offset + 1) - Math.max(start, first + offset);
+  return { first, weights: range(Math.ceil(end) - first).map((offset) => covered(offset) / (end - start)) };
+}
+
+function tapsAlong(sourceLength: number, length: number, antialias: boolean): Taps[] {
+  const taps = antialias && length < sourceLength ? areaTaps : bilinearTaps;
+  return range(length).map((position) => taps(position, sourceLength / length, sourceLength));
+}
+
+/** Bilinear resizing with half-pixel centres. With `antialias`, a side that shrinks is averaged by area. */
+export function resizeImage(image: RgbImage, { width, height }: Size, antialias = true): RgbImage {
+  if (image.width === width && image.height === height) return image;
+  const source = image.data;
+  const columns = tapsAlong(image.width, width, antialias);
+  const data = new Uint8ClampedArray(width * height * 3);
+  const line = new Float32Array(image.width * 3);
+  let out = 0;
+  for (const row of tapsAlong(image.height, height, antialias)) {
+    line.fill(0);
+    row.weights.forEach((weight, offset) => {
+      const start = (row.first + offset) * line.length;
+      for (let at = 0; at < line.length; at++) line[at] += weight * source[start + at];
+    });
+    for (const { first, weights } of columns) {
+      for (let channel = 0; channel < 3; channel++) {
+        let value = 0;
+        for (let offset = 0; offset < weights.length; offset++)
+          value += weights[offset] * line[(first + offset) * 3 + channel];
+        data[out++] = value;
+      }
+    }
+  }
+  return { width, height, data };
+}

@@ -1,0 +1,39 @@
+// The bare import keeps registration in a bundle that only loads saved models.
+import './layers/register.js';
+
+export { bifpn, type BiFPNArgs } from './layers/bifpn.js';
+export { CBAM, cbam, type CBAMArgs } from './layers/cbam.js';
+export { ConvBnAct, convBnAct, type ConvBnActArgs } from './layers/conv-bn-act.js';
+export { CoordAttention, coordAttention, type CoordAttentionArgs } from './layers/coord-attention.js';
+export { type Anchors, DetectionHead, detectionHead, type DetectionHeadArgs } from './layers/detection-head.js';
+export { ELAN, elan, type ELANArgs, LELAN, lElan } from './layers/elan.js';
+export { GhostConv, ghostConv, type GhostConvArgs } from './layers/ghost-conv.js';
+export { registerLayers } from './layers/register.js';
+export { RepConv, repConv, type RepConvArgs } from './layers/rep-conv.js';
+export { SPPCSPC, sppcspc, type SPPCSPCArgs } from './layers/sppcspc.js';
+export { LTM, lTm, LTMBi, lTmBi, Transition, transition, type TransitionArgs } from './layers/transition.js';
+export { WeightedFusion, weightedFusion, type WeightedFusionArgs } from './layers/weighted-fusion.js';
+export { connect } from './layers/wiring.js';
+
+export { Block, type BlockArgs } from './layers/block.js';
+export type { Scope } from './layers/scope.js';
+export type { Activation } from './ops/activations.js';
+export type { Feature } from './ops/feature.js';
+export * as ops from './ops/primitives.js';
+export { option } from './support/options.js';
+
+export { createModel } from './models/create-model.js';
+export { gcbYolov7, ltcbYolov7, presets, yolov7, yolov7Tiny, yolov7x } from './models/presets.js';
+export { type LayerProfile, type ModelProfile, profile, type ProfileOptions } from './models/profile.js';
+export type { AttentionFactory, ModelSpec, Variant } from './models/spec.js';
+
+export type { BackendInfo, BackendName } from './backends/choose.js';
+export { type BackendOptions, useBackend } from './backends/use-backend.js';
+export type { Box, ImageSize, LabelledBox } from './boxes/box.js';
+export type { Dataset, Sample } from './data/dataset.js';
+export type { RgbImage } from './data/image.js';
+export { createDetector, type Detection, type Detector, type DetectorOptions } from './detect/detector.js';
+export type { Metrics } from './metrics/summarize.js';
+export { evaluate, type EvaluateOptions } from './training/evaluate.js';
+export type { EpochReport, StepReport, TrainOptions } from './training/settings.js';
+export { train, type TrainingData, type TrainResult } from './training/train.js';

@@ -1,0 +1,191 @@
+import * as tf from '@tensorflow/tfjs';
+import { type Feature, inputFeature, type Shape, showShape, type Weight } from '../ops/feature.js';
+import { runFeatures } from '../ops/run.js';
+import { messageOf } from '../support/errors.js';
+import { product } from '../support/numbers.js';
+import { option, readOptions, type Rules } from '../support/options.js';
+import { deriveSeed, Random, randomSeed } from '../support/random.js';
+import { Scope, type WeightDeclaration } from './scope.js';
+
+type Regularizer = ReturnType<typeof tf.regularizers.l1l2>;
+
+/** The options that every layer takes. All but the last two mean what they do in `tf.layers`. */
+export interface BlockArgs {
+  name?: string;
+  trainable?: boolean;
+  inputShape?: (number | null)[];
+  batchInputShape?: (number | null)[];
+  batchSize?: number;
+  dtype?: 'float32';
+  weights?: tf.Tensor[];
+  /** Fixes the starting weights. */
+  seed?: number;
+  /** One of `tf.regularizers`, applied to every convolution kernel in the layer. */
+  kernelRegularizer?: Regularizer;
+}
+
+/** A layer's own options, with their defaults filled in. */
+export type BlockOptions<Args> = Required<Omit<Args, keyof BlockArgs>>;
+
+interface CommonOptions {
+  seed: number | undefined;
+  kernelRegularizer: Regularizer | { config: { l1: number; l2: number } } | undefined;
+}
+
+const commonRules: Rules<CommonOptions> = {
+  seed: option.integer(0).optional(),
+  kernelRegularizer: option.object<CommonOptions['kernelRegularizer']>().optional(),
+};
+
+// `customObjects` is added by tf.loadLayersModel.
+const STOCK_KEYS = [
+  'name',
+  'trainable',
+  'inputShape',
+  'batchInputShape',
+  'batchSize',
+  'dtype',
+  'weights',
+  'customObjects',
+];
+
+function shapeList(shapes: tf.Shape | tf.Shape[]): tf.Shape[] {
+  return (Array.isArray(shapes[0]) ? shapes : [shapes]) as tf.Shape[];
+}
+
+/**
+ * The base of every layer here, and of yours. A subclass states its options and writes `forward` in terms of
+ * `ops` and a `Scope`. Its weights, output shape, cost, gradients and saved form all follow from that.
+ */
+export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layers.Layer {
+  protected readonly options: BlockOptions<Args>;
+  /** The fewest and the most inputs that the layer takes. */
+  protected readonly inputCount: readonly [min: number, max: number] = [1, 1];
+
+  private readonly seed?: number;
+  private readonly kernelRegularizer?: Regularizer;
+  private readonly variables = new Map<string, tf.LayerVariable>();
+  private builtChannels?: string;
+
+  constructor(args: Args, rules: Rules<BlockOptions<Args>>) {
+    super(args ?? {});
+    // An inherited name would save without complaint and load as the parent class.
+    if (!Object.hasOwn(new.target, 'className'))
+      throw new Error(`${new.target.name} needs a static className of its own.`);
+    const allRules = { ...rules, ...commonRules } as unknown as Rules<BlockOptions<Args> & CommonOptions>;
+    const { seed, kernelRegularizer, ...options } = readOptions(this.title, args, allRules, STOCK_KEYS);
+    this.options = options as unknown as BlockOptions<Args>;
+    this.seed = seed;
+    this.kernelRegularizer =
+      kernelRegularizer && 'config' in kernelRegularizer
+        ? tf.regularizers.l1l2(kernelRegularizer.config)
+        : kernelRegularizer;
+  }
+
+  /** States what the layer computes. It is called again for each input shape, so it must have no side effects. */
+  protected abstract forward(scope: Scope, inputs: Feature[]): Feature;
+
+  /** Applies `forward` to symbolic features. No weight is created or changed. */
+  trace(inputs: Feature[], onWeight?: (weight: WeightDeclaration) => void): Feature {
+    const declare = (weight: WeightDeclaration): Weight => {
+      onWeight?.(weight);
+      return { shape: weight.shape, variable: () => this.variables.get(weight.path)! };
+    };
+    try {
+      this.checkInputs(inputs.map((input) => input.shape));
+      return this.forward(new Scope(declare), inputs);
+    } catch (cause) {
+      throw this.error(messageOf(cause), cause);
+    }
+  }
+
+  override build(inputShape: tf.Shape | tf.Shape[]): void {
+    const inputs = shapeList(inputShape).map((shape) => inputFeature(shape as unknown as Shape));
+    const declared = new Map<string, WeightDeclaration>();
+    this.trace(inputs, (weight) => {
+      const earlier = declared.get(weight.path) ?? weight;
+      if (!tf.util.arraysEqual(earlier.shape, weight.shape)) {
+        throw new Error(
+          `the weight ${weight.path} is used as both ${showShape(earlier.shape)} and ${showShape(weight.shape)}`,
+        );
+      }
+      declared.set(weight.path, earlier);
+    });
+    const seed = this.seed ?? randomSeed();
+    for (const weight of declared.values()) this.variables.set(weight.path, this.createVariable(weight, seed));
+    this.builtChannels = inputs.map((input) => input.channels).join(' and ');
+    // The setter passes `trainable: false` on to the variables; the constructor does not.
+    if (!this.trainable) this.trainable = false;
+    this.built = true;
+  }
+
+  override computeOutputShape(inputShape: tf.Shape | tf.Shape[]): tf.Shape {
+    return [...this.trace(shapeList(inputShape).map((shape) => inputFeature(shape as unknown as Shape))).shape];
+  }
+
+  override call(inputs: tf.Tensor | tf.Tensor[], kwargs?: { training?: boolean }): tf.Tensor {
+    const tensors = Array.isArray(inputs) ? inputs : [inputs];
+    const other = tensors.find((tensor) => tensor.dtype !== 'float32');
+    if (other) throw this.error(`inputs must be float32, but one is ${other.dtype}`);
+    const features = tensors.map((tensor) => inputFeature(tensor.shape as unknown as Shape));
+    const given = new Map(features.map((feature, index) => [feature, tensors[index]]));
+    return runFeatures([this.trace(features)], given, kwargs?.training === true)[0];
+  }
+
+  override getConfig(): tf.serialization.ConfigDict {
+    const regularizer = this.kernelRegularizer;
+    return {
+      ...super.getConfig(),
+      ...(structuredClone(this.options) as tf.serialization.ConfigDict),
+      seed: this.seed ?? null,
+      kernelRegularizer: regularizer
+        ? { className: regularizer.getClassName(), config: regularizer.getConfig() }
+        : null,
+    };
+  }
+
+  /** An error that names this layer. */
+  protected error(problem: string, cause?: unknown): Error {
+    return new Error(`${this.title}: ${problem}.`, { cause });
+  }
+
+  private get title(): string {
+    return `${this.getClassName().replace(/^Detection(?!Head$)/, '')} "${this.name}"`;
+  }
+
+  private checkInputs(shapes: Shape[]): void {
+    const [min, max] = this.inputCount;
+    if (shapes.length < min || shapes.length > max) {
+      const allowed = min === max ? min : max === Infinity ? `${min} or more` : `${min} to ${max}`;
+      throw new Error(`the number of inputs must be ${allowed}, but is ${shapes.length}`);
+    }
+    for (const shape of shapes) {
+      if (shape.length !== 4 || !shape[3]) {
+        throw new Error(
+          `an input must be [batch, height, width, channels] with known channels, but is ${showShape(shape)}`,
+        );
+      }
+    }
+    const channels = shapes.map((shape) => shape[3]).join(' and ');
+    if (this.builtChannels && channels !== this.builtChannels) {
+      throw new Error(`it was built for ${this.builtChannels} input channels, but got ${channels}`);
+    }
+  }
+
+  private createVariable({ path, shape, initializer, role }: WeightDeclaration, seed: number): tf.LayerVariable {
+    const apply = (): tf.Tensor => {
+      const random = new Random(deriveSeed(seed, path));
+      const values = new Float32Array(product(shape));
+      for (let index = 0; index < values.length; index++) values[index] = initializer(random, index);
+      return tf.tensor(values, shape);
+    };
+    const stockInitializer = { apply } as unknown as ReturnType<typeof tf.initializers.zeros>;
+    const regularizer = role === 'kernel' ? this.kernelRegularizer : undefined;
+    return this.addWeight(path, shape, 'float32', stockInitializer, regularizer, role !== 'statistic');
+  }
+}
+
+/** Not `instanceof`, which fails when a program has loaded both the ESM and the CommonJS build. */
+export function isBlock(layer: tf.layers.Layer): layer is Block {
+  return 'trace' in layer && 'forward' in layer;
+}

@@ -1,0 +1,107 @@
+import type { Activation } from '../ops/activations.js';
+import { Feature, type Norm, type Weight } from '../ops/feature.js';
+import { stridedShape } from '../ops/shapes.js';
+import { option } from '../support/options.js';
+import type { Random } from '../support/random.js';
+
+/** Gives the starting value of a weight's element. */
+export type Initializer = (random: Random, index: number) => number;
+
+export interface WeightDeclaration {
+  path: string;
+  shape: number[];
+  initializer: Initializer;
+  role: 'kernel' | 'parameter' | 'statistic';
+}
+
+export interface ConvSettings {
+  /** Odd. Default 1. */
+  kernelSize?: number | readonly [height: number, width: number];
+  strides?: number;
+  /** `true` adds a bias. A function adds one, and its result to each channel's starting value. */
+  bias?: boolean | ((channel: number) => number);
+  /** Adds a batch norm, whose weights live in the given scope. */
+  batchNorm?: Scope;
+  activation?: Activation;
+}
+
+const NORM_EPSILON = 1e-3;
+
+/** A place in a layer's tree of weights, and the primitives that own weights. One path is one weight. */
+export class Scope {
+  constructor(
+    private readonly declare: (weight: WeightDeclaration) => Weight,
+    private readonly prefix = '',
+  ) {}
+
+  at(name: string): Scope {
+    return new Scope(this.declare, `${this.prefix}${name}/`);
+  }
+
+  /** A learned vector, as a feature of shape [1, 1, 1, length]. */
+  vector(name: string, length: number, initializer: Initializer): Feature {
+    const weight = this.weight(name, [length], initializer, 'parameter');
+    return new Feature({ kind: 'vector', weight }, [], [1, 1, 1, length]);
+  }
+
+  /** A convolution padded by half its kernel on every side, as in PyTorch. */
+  conv(x: Feature, settings: ConvSettings & { filters: number }): Feature {
+    return this.convolution(x, settings, false, settings.filters);
+  }
+
+  depthwiseConv(x: Feature, settings: ConvSettings & { multiplier?: number }): Feature {
+    return this.convolution(x, settings, true, settings.multiplier ?? 1);
+  }
+
+  batchNorm(x: Feature): Feature {
+    return new Feature({ kind: 'batchNorm', norm: this.norm(x.channels) }, [x], x.shape);
+  }
+
+  private convolution(x: Feature, settings: ConvSettings, depthwise: boolean, depth: number): Feature {
+    const { kernelSize = 1, strides: stride = 1, bias, batchNorm, activation = 'linear' } = settings;
+    const sides = typeof kernelSize === 'number' ? [kernelSize, kernelSize] : kernelSize;
+    if (!sides.every(option.odd().accepts)) throw new Error(`kernelSize must be odd, but is ${String(kernelSize)}`);
+    if (!option.integer().accepts(depth)) throw new Error(`a convolution cannot have ${depth} filters`);
+
+    const channels = depthwise ? x.channels * depth : depth;
+    const bound = 1 / Math.sqrt(sides[0] * sides[1] * (depthwise ? 1 : x.channels));
+    const uniform: Initializer = (random) => random.uniform(-bound, bound);
+    const shifted: Initializer = (random, index) =>
+      uniform(random, index) + (typeof bias === 'function' ? bias(index) : 0);
+    return new Feature(
+      {
+        kind: 'conv',
+        kernel: this.weight(
+          depthwise ? 'depthwise_kernel' : 'kernel',
+          [...sides, x.channels, depth],
+          uniform,
+          'kernel',
+        ),
+        bias: bias ? this.weight('bias', [channels], shifted, 'parameter') : undefined,
+        norm: batchNorm?.norm(channels),
+        depthwise,
+        stride,
+        activation,
+      },
+      [x],
+      stridedShape(x.shape, stride, channels),
+    );
+  }
+
+  private norm(channels: number): Norm {
+    return {
+      gamma: this.weight('gamma', [channels], () => 1, 'parameter'),
+      beta: this.weight('beta', [channels], () => 0, 'parameter'),
+      mean: this.weight('moving_mean', [channels], () => 0, 'statistic'),
+      variance: this.weight('moving_variance', [channels], () => 1, 'statistic'),
+      epsilon: NORM_EPSILON,
+    };
+  }
+
+  private weight(name: string, shape: number[], initializer: Initializer, role: WeightDeclaration['role']): Weight {
+    // TensorFlow.js misreads a saved name that starts with a digit, and appends _1, _2 to names that it has seen.
+    if (/^\d|_\d+$/.test(name))
+      throw new Error(`the weight name "${name}" may not start with a digit or end in _<digits>`);
+    return this.declare({ path: this.prefix + name, shape, initializer, role });
+  }
+}

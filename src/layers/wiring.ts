@@ -1,0 +1,6 @@
+import type * as tf from '@tensorflow/tfjs';
+
+/** `layer.apply` for wiring a model, without the cast that its four-way return type forces on callers. */
+export function connect(layer: tf.layers.Layer, inputs: tf.SymbolicTensor | tf.SymbolicTensor[]): tf.SymbolicTensor {
+  return layer.apply(inputs) as tf.SymbolicTensor;
+}

@@ -1,0 +1,113 @@
+import { element, INK, shorten, svgDocument, text, textWidth } from './svg.js';
+
+export interface Stroke {
+  stroke: string;
+  'stroke-width': number;
+  'stroke-dasharray'?: string;
+}
+
+export interface Series {
+  /** A series without a name stays out of the legend. */
+  name?: string;
+  /** Follows the name in the legend, and is never shortened. */
+  note?: string;
+  points: (readonly [x: number, y: number])[];
+  style: Stroke;
+}
+
+export interface ChartAxis {
+  label: string;
+  /** Rising, with the first and last at the ends of the axis. */
+  ticks: number[];
+}
+
+export interface LineChart {
+  title: string;
+  x: ChartAxis;
+  y: ChartAxis;
+  series: Series[];
+}
+
+// Okabe and Ito's colours, which colour-blind readers can tell apart, less the yellow that white paper hides.
+const COLOURS = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#d55e00'];
+const DASHES = [undefined, '7 3', '2 2', '8 2 2 2'];
+
+export const MEAN_STROKE: Stroke = { stroke: INK, 'stroke-width': 3 };
+export const FAINT_STROKE: Stroke = { stroke: '#c4c4c4', 'stroke-width': 0.8 };
+
+export function seriesStroke(index: number): Stroke {
+  const dash = DASHES[Math.floor(index / COLOURS.length) % DASHES.length];
+  return { stroke: COLOURS[index % COLOURS.length], 'stroke-width': 1.6, 'stroke-dasharray': dash };
+}
+
+export const unitAxis = (label: string): ChartAxis => ({ label, ticks: [0, 0.2, 0.4, 0.6, 0.8, 1] });
+
+const FRAME = { left: 64, top: 40, right: 444, bottom: 380 };
+const LEGEND = { left: FRAME.right + 20, swatch: 34, rowHeight: 20, nameWidth: 220 };
+
+function scale({ ticks }: ChartAxis, from: number, to: number): (value: number) => number {
+  return (value) => from + ((to - from) * (value - ticks[0])) / (ticks[ticks.length - 1] - ticks[0]);
+}
+
+function line(points: Series['points'], style: Stroke): string {
+  const path = points.map(([x, y]) => `${x.toFixed(1)},${y.toFixed(1)}`).join(' ');
+  return element('polyline', { points: path, fill: 'none', 'stroke-linejoin': 'round', ...style });
+}
+
+export function lineChart({ title, x, y, series }: LineChart): string {
+  const { left, top, right, bottom } = FRAME;
+  const toX = scale(x, left, right);
+  const toY = scale(y, bottom, top);
+  const grid = { stroke: '#e8e8e8', 'stroke-width': 1 };
+  const centred = { 'text-anchor': 'middle' };
+
+  const entries = series.flatMap(({ name, note, style }) =>
+    name === undefined ? [] : [{ label: [shorten(name, LEGEND.nameWidth), note].filter(Boolean).join('  '), style }],
+  );
+  const rowY = (row: number): number => top + 8 + row * LEGEND.rowHeight;
+  const legendRight = LEGEND.left + Math.max(0, ...entries.map(({ label }) => LEGEND.swatch + textWidth(label)));
+  const width = Math.ceil(Math.max(legendRight, left + 1.25 * textWidth(title))) + 12;
+
+  return svgDocument(title, width, Math.max(bottom + 52, rowY(entries.length)), [
+    text(title, left, top - 20, { 'font-size': 14, 'font-weight': 'bold' }),
+    ...x.ticks.map(
+      (tick) =>
+        line(
+          [
+            [toX(tick), top],
+            [toX(tick), bottom],
+          ],
+          grid,
+        ) + text(String(tick), toX(tick), bottom + 14, centred),
+    ),
+    ...y.ticks.map(
+      (tick) =>
+        line(
+          [
+            [left, toY(tick)],
+            [right, toY(tick)],
+          ],
+          grid,
+        ) + text(String(tick), left - 7, toY(tick), { 'text-anchor': 'end' }),
+    ),
+    element('rect', { x: left, y: top, width: right - left, height: bottom - top, fill: 'none', stroke: INK }),
+    text(x.label, (left + right) / 2, bottom + 36, centred),
+    text(y.label, -(top + bottom) / 2, 14, { ...centred, transform: 'rotate(-90)' }),
+    ...series.map(({ points, style }) =>
+      line(
+        points.map(([a, b]) => [toX(a), toY(b)]),
+        style,
+      ),
+    ),
+    ...entries.map(
+      ({ label, style }, row) =>
+        line(
+          [
+            [LEGEND.left, rowY(row)],
+            [LEGEND.left + LEGEND.swatch - 8, rowY(row)],
+          ],
+          style,
+        ) + text(label, LEGEND.left + LEGEND.swatch, rowY(row)),
+    ),
+  ]);
+}

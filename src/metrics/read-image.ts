@@ -1,0 +1,107 @@
+import { show } from '../support/options.js';
+import { BOX_STRIDE, type BoxList, CROWD, DIFFICULT, type ImageRecord } from './records.js';
+
+export const BOX_FORMATS = ['xyxy', 'xywh', 'cxcywh'] as const;
+export type BoxFormat = (typeof BOX_FORMATS)[number];
+
+export interface Label {
+  box: ArrayLike<number>;
+  classId: number;
+  /** A region of many objects. COCO ignores detections inside it; the other protocols remove it. */
+  crowd?: boolean;
+  /** Neither counts as missed nor makes its detection a false positive. */
+  difficult?: boolean;
+  /** In square pixels, for COCO's size ranges. Default: the box's area. */
+  area?: number;
+}
+
+export interface Prediction {
+  box: ArrayLike<number>;
+  classId: number;
+  score: number;
+}
+
+export interface ImageInput {
+  /** Names the image in errors, and decides between equal scores in different images. */
+  id?: number | string;
+  /** Needed for normalised boxes. The YOLOv7 protocol clips boxes to the image if its size is given. */
+  width?: number;
+  height?: number;
+  labels: readonly Label[];
+  detections: readonly Prediction[];
+}
+
+export interface InputFormat {
+  classCount: number;
+  boxFormat: BoxFormat;
+  normalized: boolean;
+}
+
+type Fail = (index: number, problem: string) => never;
+
+function readBoxes(
+  items: readonly (Label | Prediction)[],
+  image: ImageInput,
+  format: InputFormat,
+  fail: Fail,
+): BoxList {
+  const { classCount, boxFormat, normalized } = format;
+  const [scaleX, scaleY] = normalized ? [image.width!, image.height!] : [1, 1];
+  const coordinates = new Float64Array(items.length * BOX_STRIDE);
+  const classIds = new Int32Array(items.length);
+  items.forEach(({ box, classId }, index) => {
+    if (!(Number.isInteger(classId) && classId >= 0 && classId < classCount)) {
+      fail(index, `the class id must be from 0 to ${classCount - 1}, but is ${show(classId)}`);
+    }
+    const finite = Number.isFinite;
+    if (!(box?.length === 4 && finite(box[0]) && finite(box[1]) && finite(box[2]) && finite(box[3]))) {
+      fail(index, `the box must be four finite numbers, but is [${Array.from(box ?? [], show).join(', ')}]`);
+    }
+    const width = (boxFormat === 'xyxy' ? box[2] - box[0] : box[2]) * scaleX;
+    const height = (boxFormat === 'xyxy' ? box[3] - box[1] : box[3]) * scaleY;
+    if (width < 0 || height < 0) fail(index, `the ${boxFormat} box [${Array.from(box).join(', ')}] is inverted`);
+
+    const at = index * BOX_STRIDE;
+    coordinates[at] = box[0] * scaleX - (boxFormat === 'cxcywh' ? width / 2 : 0);
+    coordinates[at + 1] = box[1] * scaleY - (boxFormat === 'cxcywh' ? height / 2 : 0);
+    coordinates[at + 2] = boxFormat === 'xyxy' ? box[2] * scaleX : coordinates[at] + width;
+    coordinates[at + 3] = boxFormat === 'xyxy' ? box[3] * scaleY : coordinates[at + 1] + height;
+    coordinates[at + 4] = width * height;
+    classIds[index] = classId;
+  });
+  return { coordinates, classIds };
+}
+
+/** Checks one image's input and copies it into typed arrays. `position` names an image that has no id. */
+export function readImageInput(image: ImageInput, position: number, format: InputFormat): ImageRecord {
+  const { id, width = Infinity, height = Infinity, labels, detections } = image;
+  const name = id === undefined ? `Image number ${position}` : `Image ${show(id)}`;
+  if (!Array.isArray(labels) || !Array.isArray(detections))
+    throw new Error(`${name}: labels and detections must be lists.`);
+  if (!(width > 0 && height > 0)) throw new Error(`${name}: its size must be positive, but is ${width}×${height}.`);
+  if (format.normalized && width * height === Infinity)
+    throw new Error(`${name}: normalised boxes need its width and height.`);
+  const failure =
+    (kind: string): Fail =>
+    (index, problem) => {
+      throw new Error(`${name}, ${kind} ${index}: ${problem}.`);
+    };
+
+  const labelBoxes = readBoxes(labels, image, format, failure('label'));
+  const flags = new Uint8Array(labels.length);
+  const areas = new Float64Array(labels.length);
+  labels.forEach(({ crowd, difficult, area }: Label, index) => {
+    flags[index] = crowd ? CROWD : difficult ? DIFFICULT : 0;
+    areas[index] = area ?? labelBoxes.coordinates[index * BOX_STRIDE + 4];
+    if (!(areas[index] >= 0)) failure('label')(index, `the area must be a number of at least 0, but is ${show(area)}`);
+  });
+
+  const detectionBoxes = readBoxes(detections, image, format, failure('detection'));
+  const scores = new Float64Array(detections.length);
+  detections.forEach(({ score }: Prediction, index) => {
+    if (!Number.isFinite(score))
+      failure('detection')(index, `the score must be a finite number, but is ${show(score)}`);
+    scores[index] = score;
+  });
+  return { id, width, height, labels: { ...labelBoxes, flags, areas }, detections: { ...detectionBoxes, scores } };
+}

@@ -1,0 +1,30 @@
+/** Numbers per box in `coordinates`: x1, y1, x2, y2, and the area as the box's own format gives it. */
+export const BOX_STRIDE = 5;
+
+export const CROWD = 1;
+export const DIFFICULT = 2;
+
+export interface BoxList {
+  coordinates: Float64Array;
+  classIds: Int32Array;
+}
+
+export interface LabelList extends BoxList {
+  /** 0, CROWD or DIFFICULT. */
+  flags: Uint8Array;
+  /** The area that sorts a label into small, medium or large. In COCO it is that of the mask. */
+  areas: Float64Array;
+}
+
+export interface DetectionList extends BoxList {
+  scores: Float64Array;
+}
+
+/** One image's labels and detections. It is plain data, so it can cross between workers. */
+export interface ImageRecord {
+  id: number | string | undefined;
+  width: number;
+  height: number;
+  labels: LabelList;
+  detections: DetectionList;
+}

@@ -1,0 +1,44 @@
+import type * as tf from '@tensorflow/tfjs';
+import { cbam } from '../layers/cbam.js';
+import { coordAttention } from '../layers/coord-attention.js';
+import { HalvingPool } from '../layers/halving-pool.js';
+import { sppcspc, TinySPP } from '../layers/sppcspc.js';
+import { transition } from '../layers/transition.js';
+import { connect } from '../layers/wiring.js';
+import type { Blueprint } from './blueprint.js';
+import { type Level, LEVELS } from './spec.js';
+
+function downsample(plan: Blueprint, name: string, x: tf.SymbolicTensor, inFilters: number): tf.SymbolicTensor {
+  if (plan.architecture.downsampling === 'plain') return connect(new HalvingPool({ name }), x);
+  const ghost = plan.spec.ghostBackboneTransition;
+  return connect(transition({ ...plan.common(name), branchFilters: plan.scaled(inFilters / 2), ghost }), x);
+}
+
+function attend(plan: Blueprint, level: Level, x: tf.SymbolicTensor): tf.SymbolicTensor {
+  const { attention, attentionLevels, attentionReduction: reduction } = plan.spec;
+  if (attention === 'none' || !attentionLevels.includes(level)) return x;
+  const args = plan.named(`${level}_attention`);
+  if (typeof attention === 'function') return connect(attention(args), x);
+  return connect((attention === 'cbam' ? cbam : coordAttention)({ ...args, reduction }), x);
+}
+
+/** From the image to the P3, P4 and P5 maps that the neck reads. */
+export function wireBackbone(plan: Blueprint, image: tf.SymbolicTensor): tf.SymbolicTensor[] {
+  const { stem, backbone, backboneBranches: branches, spp } = plan.architecture;
+  const ghost = plan.spec.ghostBackboneElan;
+
+  let x = stem.reduce(
+    (input, [filters, strides], index) => plan.conv(`stem${index}`, input, { filters, kernelSize: 3, strides }),
+    image,
+  );
+  const [, ...stages] = backbone.map((widths, stage) => {
+    const level = `p${stage + 2}`;
+    if (stage > 0) x = downsample(plan, `${level}_transition`, x, backbone[stage - 1][2]);
+    x = plan.elan(`${level}_elan`, x, widths, { branches, ghostShort: ghost, ghostOut: ghost });
+    return x;
+  });
+
+  const [p3, p4, p5] = stages.map((stage, index) => attend(plan, LEVELS[index], stage));
+  const sppArgs = { ...plan.common('spp'), filters: plan.scaled(spp.filters) };
+  return [p3, p4, connect(spp.kind === 'tiny' ? new TinySPP(sppArgs) : sppcspc(sppArgs), p5)];
+}

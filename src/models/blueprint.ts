@@ -1,0 +1,40 @@
+import type * as tf from '@tensorflow/tfjs';
+import { convBnAct, type ConvUnit } from '../layers/conv-bn-act.js';
+import { elan, type ELANArgs } from '../layers/elan.js';
+import { connect } from '../layers/wiring.js';
+import type { Activation } from '../ops/activations.js';
+import { deriveSeed } from '../support/random.js';
+import { type Architecture, architectures, type ElanWidths } from './architectures.js';
+import type { FullSpec } from './spec.js';
+
+/** What the parts of a network share: the spec, its widths, and each layer's name and seed. */
+export class Blueprint {
+  readonly architecture: Architecture;
+
+  constructor(readonly spec: FullSpec) {
+    this.architecture = architectures[spec.base];
+  }
+
+  scaled(filters: number): number {
+    return 8 * Math.ceil((filters * this.spec.width) / 8);
+  }
+
+  /** The seed follows the name, so two variants with one seed start alike wherever they are alike. */
+  named(name: string): { name: string; seed: number } {
+    return { name, seed: deriveSeed(this.spec.seed, name) };
+  }
+
+  common(name: string): { name: string; seed: number; activation: Activation } {
+    return { ...this.named(name), activation: this.architecture.activation };
+  }
+
+  conv(name: string, x: tf.SymbolicTensor, unit: ConvUnit): tf.SymbolicTensor {
+    return connect(convBnAct({ ...this.common(name), ...unit, filters: this.scaled(unit.filters) }), x);
+  }
+
+  elan(name: string, x: tf.SymbolicTensor, widths: ElanWidths, form: Partial<ELANArgs>): tf.SymbolicTensor {
+    const [hiddenFilters, stackFilters, filters] = widths.map((width) => this.scaled(width));
+    const depth = this.architecture.elanDepth;
+    return connect(elan({ ...this.common(name), hiddenFilters, stackFilters, filters, depth, ...form }), x);
+  }
+}

@@ -1,0 +1,38 @@
+// Kept in the model's user-defined metadata, the one part of a saved model whose strings keep their case.
+import type * as tf from '@tensorflow/tfjs';
+import type { ImageSize } from '../boxes/box.js';
+
+export const FORMAT_VERSION = 1;
+const KEY = 'tfjsDetectionLayers';
+
+export interface ModelMetadata {
+  formatVersion: number;
+  /** Absent if the model was only told how many classes there are. */
+  classes?: string[];
+  /** The size that the model was last trained at. */
+  imageSize?: ImageSize;
+  /** What `createModel` was given, with the defaults filled in and 'custom' for an attention factory. */
+  spec?: Record<string, unknown>;
+}
+
+/** Picks our entry out of a model's user-defined metadata. */
+export function metadataIn(userDefined: object | undefined): ModelMetadata {
+  const metadata = (userDefined as Record<string, ModelMetadata> | undefined)?.[KEY] ?? {
+    formatVersion: FORMAT_VERSION,
+  };
+  if (metadata.formatVersion > FORMAT_VERSION) {
+    throw new Error(
+      `the model has format version ${metadata.formatVersion}, and this release reads up to ${FORMAT_VERSION}: ` +
+        'upgrade tfjs-detection-layers',
+    );
+  }
+  return metadata;
+}
+
+export function readMetadata(model: tf.LayersModel): ModelMetadata {
+  return metadataIn(model.getUserDefinedMetadata());
+}
+
+export function updateMetadata(model: tf.LayersModel, changes: Partial<ModelMetadata>): void {
+  model.setUserDefinedMetadata({ ...model.getUserDefinedMetadata(), [KEY]: { ...readMetadata(model), ...changes } });
+}

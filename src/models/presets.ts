@@ -1,0 +1,38 @@
+import type * as tf from '@tensorflow/tfjs';
+import { createModel } from './create-model.js';
+import type { ModelSpec, Variant } from './spec.js';
+
+const ltcb1 = { ghostBackboneElan: true } as const;
+const ltcb2 = { ...ltcb1, ghostBackboneTransition: true } as const;
+const ltcb3 = { ...ltcb2, ghostNeckElan: true } as const;
+const ltcb4 = { ...ltcb3, ghostNeckTransition: true } as const;
+const ltcb5 = { ...ltcb4, attention: 'coordinate' } as const;
+const gcb2 = { ...ltcb4, attention: 'cbam' } as const;
+
+/** The three YOLOv7 sizes and every step of both papers' ablations. Spread one into `createModel`. */
+export const presets = {
+  yolov7: { base: 'yolov7' },
+  yolov7Tiny: { base: 'tiny' },
+  yolov7x: { base: 'x' },
+  gcb1: ltcb4,
+  gcb2,
+  gcb: { ...gcb2, fusion: 'weighted' },
+  ltcb1,
+  ltcb2,
+  ltcb3,
+  ltcb4,
+  ltcb5,
+  ltcb: { ...ltcb5, fusion: 'weighted' },
+} as const satisfies Record<string, Variant>;
+
+export const yolov7 = (spec: ModelSpec): tf.LayersModel => createModel({ ...presets.yolov7, ...spec });
+
+export const yolov7Tiny = (spec: ModelSpec): tf.LayersModel => createModel({ ...presets.yolov7Tiny, ...spec });
+
+export const yolov7x = (spec: ModelSpec): tf.LayersModel => createModel({ ...presets.yolov7x, ...spec });
+
+/** YOLOv7 with GhostConv, CBAM and weighted concatenation. */
+export const gcbYolov7 = (spec: ModelSpec): tf.LayersModel => createModel({ ...presets.gcb, ...spec });
+
+/** YOLOv7 with L-ELAN, L-TM, coordinate attention and weighted concatenation. */
+export const ltcbYolov7 = (spec: ModelSpec): tf.LayersModel => createModel({ ...presets.ltcb, ...spec });

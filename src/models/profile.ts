@@ -1,0 +1,69 @@
+import type * as tf from '@tensorflow/tfjs';
+import { type ImageSize, sizeOf } from '../boxes/box.js';
+import { isBlock } from '../layers/block.js';
+import { countMacs } from '../ops/cost.js';
+import { inputFeature, type Shape } from '../ops/feature.js';
+import { product, sum } from '../support/numbers.js';
+import { option, readOptions } from '../support/options.js';
+import { readMetadata } from './metadata.js';
+import { outputShapes, walkModel } from './walk.js';
+
+export interface LayerProfile {
+  name: string;
+  className: string;
+  outputShape: number[];
+  params: number;
+  macs: number;
+}
+
+export interface ModelProfile {
+  /** Learned parameters, frozen or not. Batch norm's moving statistics are left out, as in PyTorch. */
+  params: number;
+  /** Multiply-accumulates of convolutions and dense layers, for one image. */
+  macs: number;
+  layers: LayerProfile[];
+}
+
+export interface ProfileOptions {
+  /** Default: the model's fixed input size, else the size that it was trained at, else 640. */
+  imageSize?: ImageSize;
+}
+
+function weightCount(layer: tf.layers.Layer, counts: (name: string) => boolean): number {
+  return sum(layer.weights.filter((weight) => counts(weight.originalName)).map((weight) => weight.read().size));
+}
+
+function layerMacs(layer: tf.layers.Layer, inputs: tf.Shape[], output: tf.Shape): number {
+  if (isBlock(layer)) return countMacs(layer.trace(inputs.map((shape) => inputFeature(shape as unknown as Shape))));
+  // Stock convolutions and dense layers use each kernel value once per position.
+  const positions = layer.getClassName().endsWith('Transpose') ? inputs[0] : output;
+  return product(positions.slice(1, -1) as number[]) * weightCount(layer, (name) => name.endsWith('kernel'));
+}
+
+/** Counts a model's parameters and multiply-accumulates, in total and by layer, without running it. */
+export function profile(model: tf.LayersModel, options: ProfileOptions = {}): ModelProfile {
+  const { imageSize } = readOptions<ProfileOptions>('profile', options, {
+    imageSize: option.integer().or(option.list(option.integer(), 2)).optional(),
+  });
+  const { height, width } = sizeOf(imageSize ?? readMetadata(model).imageSize ?? 640);
+  const inputShapes = model.inputs.map(({ shape }): tf.Shape => {
+    if (shape.length !== 4) return [1, ...shape.slice(1)];
+    return imageSize ? [1, height, width, shape[3]] : [1, shape[1] ?? height, shape[2] ?? width, shape[3]];
+  });
+
+  const rows = new Map<tf.layers.Layer, LayerProfile>();
+  walkModel(model, inputShapes, (layer, inputs) => {
+    const outputs = outputShapes(layer, inputs);
+    rows.set(layer, {
+      name: layer.name,
+      className: layer.getClassName(),
+      outputShape: outputs[0] as number[],
+      params: weightCount(layer, (name) => !/moving_(mean|variance)$/.test(name)),
+      // A layer that is applied twice costs twice, but has its weights once.
+      macs: (rows.get(layer)?.macs ?? 0) + layerMacs(layer, inputs, outputs[0]),
+    });
+    return outputs;
+  });
+  const layers = [...rows.values()];
+  return { params: sum(layers.map((row) => row.params)), macs: sum(layers.map((row) => row.macs)), layers };
+}

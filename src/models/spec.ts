@@ -1,0 +1,73 @@
+import type * as tf from '@tensorflow/tfjs';
+import { type Anchors, anchorsRule } from '../layers/detection-head.js';
+import { type Classes, classesRule } from '../support/classes.js';
+import { option, readOptions } from '../support/options.js';
+import { randomSeed } from '../support/random.js';
+import { architectures } from './architectures.js';
+
+export const LEVELS = ['p3', 'p4', 'p5'] as const;
+export type Level = (typeof LEVELS)[number];
+
+/** Makes a new attention layer for one level. Pass `name` and `seed` on to it. */
+export type AttentionFactory = (args: { name: string; seed: number }) => tf.layers.Layer;
+
+export interface ModelSpec {
+  classes: Classes;
+  /** The network that the other options modify. Default 'yolov7'. */
+  base?: keyof typeof architectures;
+  /** Scales every width c to 8 * ceil(c * width / 8). Default 1. */
+  width?: number;
+  /** GhostConv as the shortcut and the output of the backbone's ELANs. */
+  ghostBackboneElan?: boolean;
+  /** GhostConv on the pooled branch of the backbone's transitions. */
+  ghostBackboneTransition?: boolean;
+  /** GhostConv as the output of the neck's ELANs, and with 'both' as their shortcut too. */
+  ghostNeckElan?: boolean | 'both';
+  /** GhostConv on the pooled branch of the neck's transitions. */
+  ghostNeckTransition?: boolean;
+  /** Default 'none'. */
+  attention?: 'none' | 'cbam' | 'coordinate' | AttentionFactory;
+  /** The backbone outputs that pass through attention on their way to the neck. Default ['p5']. */
+  attentionLevels?: readonly Level[];
+  /** Default 4, as in both papers' models. */
+  attentionReduction?: number;
+  /** 'weighted' is the papers' "Bi FPN": YOLOv7's neck with weighted concatenation. 'bifpn' replaces that neck. */
+  fusion?: 'concat' | 'weighted' | 'bifpn';
+  /** How many pyramids a 'bifpn' neck stacks. Default 3. */
+  bifpnRepeats?: number;
+  /** The anchors of P3, P4 and P5. */
+  anchors?: readonly Anchors[];
+  /** Fixes the starting weights. */
+  seed?: number;
+}
+
+/** A spec without its classes: what tells one variant from another. */
+export type Variant = Omit<ModelSpec, 'classes'>;
+
+export type FullSpec = Required<ModelSpec>;
+
+export function readSpec(given: ModelSpec): FullSpec {
+  const off = option.boolean().default(false);
+  const spec = readOptions<FullSpec>('createModel', given, {
+    classes: classesRule,
+    base: option.oneOf(Object.keys(architectures) as FullSpec['base'][]).default('yolov7'),
+    width: option.positive().default(1),
+    ghostBackboneElan: off,
+    ghostBackboneTransition: off,
+    ghostNeckElan: option.oneOf([false, true, 'both']).default(false),
+    ghostNeckTransition: off,
+    attention: option.oneOf(['none', 'cbam', 'coordinate']).or(option.function<AttentionFactory>()).default('none'),
+    attentionLevels: option.list(option.oneOf(LEVELS)).default(['p5']),
+    attentionReduction: option.integer().default(4),
+    fusion: option.oneOf(['concat', 'weighted', 'bifpn']).default('concat'),
+    bifpnRepeats: option.integer().default(3),
+    anchors: option.list(anchorsRule, LEVELS.length).default(architectures[given?.base ?? 'yolov7']?.anchors),
+    seed: option.integer(0).default(randomSeed()),
+  });
+  if (spec.ghostBackboneTransition && architectures[spec.base].downsampling === 'plain') {
+    throw new Error(
+      `createModel: ghostBackboneTransition must be false for "${spec.base}", whose backbone only pools.`,
+    );
+  }
+  return spec;
+}

@@ -1,0 +1,29 @@
+import * as tf from '@tensorflow/tfjs';
+import { inDependencyOrder } from '../support/graph.js';
+
+/**
+ * Passes values of any kind through a model's layers, in place of tensors, and returns those of its outputs.
+ * Nested models are entered, so `visit` sees only their layers.
+ */
+export function walkModel<Value>(
+  model: tf.LayersModel,
+  inputs: readonly Value[],
+  visit: (layer: tf.layers.Layer, inputs: Value[]) => Value[],
+): Value[] {
+  const values = new Map(model.inputs.map((input, index) => [input, inputs[index]]));
+  for (const tensor of inDependencyOrder(model.outputs)) {
+    if (values.has(tensor)) continue;
+    const layer = tensor.sourceLayer;
+    const { inputTensors, outputTensors } = layer.inboundNodes[tensor.nodeIndex];
+    const given = inputTensors.map((input) => values.get(input)!);
+    const results = layer instanceof tf.LayersModel ? walkModel(layer, given, visit) : visit(layer, given);
+    outputTensors.forEach((output, index) => values.set(output, results[index]));
+  }
+  return model.outputs.map((output) => values.get(output)!);
+}
+
+/** `computeOutputShape` without its habit of dropping the list around a single shape. */
+export function outputShapes(layer: tf.layers.Layer, inputs: tf.Shape[]): tf.Shape[] {
+  const shapes = layer.computeOutputShape(inputs.length === 1 ? inputs[0] : inputs);
+  return (Array.isArray(shapes[0]) ? shapes : [shapes]) as tf.Shape[];
+}

@@ -1,0 +1,4 @@
+export { loadDataset, type LoadDatasetOptions } from './datasets/load-dataset.js';
+export { loadModel, saveModel } from './model-files.js';
+export { readImage } from './read-image.js';
+export { useBackend } from './use-backend.js';

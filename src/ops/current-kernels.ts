@@ -1,0 +1,19 @@
+import * as tf from '@tensorflow/tfjs';
+import { cpuKernels } from './cpu/index.js';
+import type { Kernels } from './kernels.js';
+import { portableKernels } from './portable/index.js';
+import { tensorflowKernels } from './tensorflow/index.js';
+import { wasmKernels } from './wasm/index.js';
+import { webgpuKernels } from './webgpu/index.js';
+
+const tuned: Record<string, Kernels | undefined> = {
+  cpu: cpuKernels,
+  tensorflow: tensorflowKernels,
+  wasm: wasmKernels,
+  webgpu: webgpuKernels,
+};
+
+/** Chosen at each call, so that it does not matter who set the backend, or when. */
+export function currentKernels(): Kernels {
+  return tuned[tf.getBackend()] ?? portableKernels;
+}

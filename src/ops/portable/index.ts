@@ -1,0 +1,19 @@
+import * as tf from '@tensorflow/tfjs';
+import { activations } from '../activations.js';
+import { type Kernels, runKernel } from '../kernels.js';
+import { normalize, normalizeBatch, normalizeBatchGradient } from './batch-norm.js';
+import { convInputGradient, convKernelGradient, convolve } from './conv.js';
+
+/** The definition that every other set of kernels is tested against. */
+export const portableKernels: Kernels = {
+  convolve,
+  convInputGradient,
+  convKernelGradient,
+  normalize,
+  normalizeBatch,
+  normalizeBatchGradient,
+  activationGradient: (dy, x, activation) => tf.mul(dy, activations[activation].slope(x)),
+  resizeGradient: (dy, x) => runKernel(tf.ResizeNearestNeighborGrad, { dy, images: x }, { alignCorners: false }),
+  maxPoolGradient: (dy, x, y, size, stride) =>
+    runKernel(tf.MaxPoolGrad, { dy, input: x, output: y }, { filterSize: size, strides: stride, pad: 'same' }),
+};

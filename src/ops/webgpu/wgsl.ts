@@ -1,0 +1,44 @@
+import { range } from '../../support/numbers.js';
+import { type Activation, LEAKY_SLOPE } from '../activations.js';
+
+/** How many channels one load or store moves. */
+export type Lanes = 1 | 4;
+
+export const WORKGROUP_SIZE = 64;
+const MAX_WORKGROUPS_PER_DIMENSION = 65535;
+
+export function lanesFor(...channelCounts: number[]): Lanes {
+  return channelCounts.every((count) => count % 4 === 0) ? 4 : 1;
+}
+
+export function vectorType(lanes: Lanes): string {
+  return lanes === 4 ? 'vec4<f32>' : 'f32';
+}
+
+/** Writes a statement once for each index. Unrolled code keeps accumulators in registers. */
+export function unrolled(count: number, statement: (index: number) => string): string {
+  return range(count).map(statement).join('\n');
+}
+
+/** Spreads `count` workgroups over x and z, since one dimension may not hold them. */
+export function workgroupGrid(count: number, y = 1): [number, number, number] {
+  const z = Math.ceil(count / MAX_WORKGROUPS_PER_DIMENSION);
+  return [Math.ceil(count / z), y, z];
+}
+
+/** The position in a `workgroupGrid`. */
+export const WORKGROUP_INDEX = 'i32(workgroupId.x + workgroupId.z * numWorkgroups.x)';
+
+/** An expression for the activation of the variable `x`, whose type is `type`. */
+export function activationWgsl(activation: Activation, x: string, type: string): string {
+  // WGSL leaves the result of an overflow undefined.
+  const denominator = `(1.0 + exp(min(-${x}, ${type}(80.0))))`;
+  return {
+    silu: `${x} / ${denominator}`,
+    relu: `max(${x}, ${type}(0.0))`,
+    leakyRelu: `max(${x}, ${x} * ${LEAKY_SLOPE})`,
+    hardSwish: `${x} * clamp(${x} + 3.0, ${type}(0.0), ${type}(6.0)) / 6.0`,
+    sigmoid: `1.0 / ${denominator}`,
+    linear: x,
+  }[activation];
+}
