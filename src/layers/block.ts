@@ -1,5 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
-import { type Feature, inputFeature, type Shape, showShape, type Weight } from '../ops/feature.js';
+import { type Feature, inputFeature, type Shape, showShape, type StoredWeight, storedWeight } from '../ops/feature.js';
 import { runFeatures } from '../ops/run.js';
 import { messageOf } from '../support/errors.js';
 import { product } from '../support/numbers.js';
@@ -87,9 +87,9 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
 
   /** Applies `forward` to symbolic features. No weight is created or changed. */
   trace(inputs: Feature[], onWeight?: (weight: WeightDeclaration) => void): Feature {
-    const declare = (weight: WeightDeclaration): Weight => {
+    const declare = (weight: WeightDeclaration): StoredWeight => {
       onWeight?.(weight);
-      return { shape: weight.shape, variable: () => this.variables.get(weight.path)! };
+      return storedWeight(weight.shape, () => this.variables.get(weight.path)!);
     };
     try {
       this.checkInputs(inputs.map((input) => input.shape));

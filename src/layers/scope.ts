@@ -1,6 +1,6 @@
 import type { Activation } from '../ops/activations.js';
-import { Feature, type Norm, type Weight } from '../ops/feature.js';
-import { stridedShape } from '../ops/shapes.js';
+import { Feature, type Norm, type StoredWeight } from '../ops/feature.js';
+import { centredPadding, convFeature, vectorFeature } from '../ops/shapes.js';
 import { option } from '../support/options.js';
 import type { Random } from '../support/random.js';
 
@@ -30,7 +30,7 @@ const NORM_EPSILON = 1e-3;
 /** A place in a layer's tree of weights, and the primitives that own weights. One path is one weight. */
 export class Scope {
   constructor(
-    private readonly declare: (weight: WeightDeclaration) => Weight,
+    private readonly declare: (weight: WeightDeclaration) => StoredWeight,
     private readonly prefix = '',
   ) {}
 
@@ -40,8 +40,7 @@ export class Scope {
 
   /** A learned vector, as a feature of shape [1, 1, 1, length]. */
   vector(name: string, length: number, initializer: Initializer): Feature {
-    const weight = this.weight(name, [length], initializer, 'parameter');
-    return new Feature({ kind: 'vector', weight }, [], [1, 1, 1, length]);
+    return vectorFeature(this.weight(name, [length], initializer, 'parameter'));
   }
 
   /** A convolution padded by half its kernel on every side, as in PyTorch. */
@@ -68,24 +67,15 @@ export class Scope {
     const uniform: Initializer = (random) => random.uniform(-bound, bound);
     const shifted: Initializer = (random, index) =>
       uniform(random, index) + (typeof bias === 'function' ? bias(index) : 0);
-    return new Feature(
-      {
-        kind: 'conv',
-        kernel: this.weight(
-          depthwise ? 'depthwise_kernel' : 'kernel',
-          [...sides, x.channels, depth],
-          uniform,
-          'kernel',
-        ),
-        bias: bias ? this.weight('bias', [channels], shifted, 'parameter') : undefined,
-        norm: batchNorm?.norm(channels),
-        depthwise,
-        stride,
-        activation,
-      },
-      [x],
-      stridedShape(x.shape, stride, channels),
-    );
+    return convFeature(x, {
+      kernel: this.weight(depthwise ? 'depthwise_kernel' : 'kernel', [...sides, x.channels, depth], uniform, 'kernel'),
+      bias: bias ? this.weight('bias', [channels], shifted, 'parameter') : undefined,
+      norm: batchNorm?.norm(channels),
+      depthwise,
+      stride,
+      padding: centredPadding(sides),
+      activation,
+    });
   }
 
   private norm(channels: number): Norm {
@@ -98,7 +88,12 @@ export class Scope {
     };
   }
 
-  private weight(name: string, shape: number[], initializer: Initializer, role: WeightDeclaration['role']): Weight {
+  private weight(
+    name: string,
+    shape: number[],
+    initializer: Initializer,
+    role: WeightDeclaration['role'],
+  ): StoredWeight {
     // TensorFlow.js misreads a saved name that starts with a digit, and appends _1, _2 to names that it has seen.
     if (/^\d|_\d+$/.test(name))
       throw new Error(`the weight name "${name}" may not start with a digit or end in _<digits>`);

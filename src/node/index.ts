@@ -1,3 +1,5 @@
+import './host.js';
+
 export { loadDataset, type LoadDatasetOptions } from './datasets/load-dataset.js';
 export { loadModel, saveModel } from './model-files.js';
 export { readImage } from './read-image.js';

@@ -1,6 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 
-export const ACTIVATIONS = ['silu', 'relu', 'leakyRelu', 'hardSwish', 'sigmoid', 'linear'] as const;
+export const ACTIVATIONS = ['silu', 'relu', 'relu6', 'leakyRelu', 'hardSwish', 'sigmoid', 'tanh', 'linear'] as const;
 export type Activation = (typeof ACTIVATIONS)[number];
 
 export const LEAKY_SLOPE = 0.1;
@@ -21,6 +21,14 @@ export const activations: Record<Exclude<Activation, 'linear'>, Definition> = {
   relu: {
     apply: (x) => tf.relu(x),
     slope: (x) => tf.step(x),
+  },
+  relu6: {
+    apply: (x) => tf.relu6(x),
+    slope: (x) => tf.step(tf.sub(3, tf.abs(tf.sub(x, 3)))),
+  },
+  tanh: {
+    apply: (x) => tf.tanh(x),
+    slope: (x) => tf.sub(1, tf.square(tf.tanh(x))),
   },
   leakyRelu: {
     apply: (x) => tf.leakyRelu(x, LEAKY_SLOPE),

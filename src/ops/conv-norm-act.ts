@@ -20,7 +20,7 @@ interface Pass {
 function forward(kernels: Kernels, x: tf.Tensor, steps: ConvNormAct, onStatistics?: StatisticsListener): Pass {
   const { conv, bias, norm, activation } = steps;
   let raw = conv ? kernels.convolve(x, conv.kernel, conv) : x;
-  if (bias) raw = tf.add(raw, bias);
+  if (bias) raw = kernels.addBias(raw, bias);
 
   const batch = norm && onStatistics && kernels.normalizeBatch(raw, norm);
   if (batch) {

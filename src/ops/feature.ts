@@ -7,13 +7,31 @@ export type Shape = readonly [batch: Dim, height: Dim, width: Dim, channels: num
 export type Axis = 'height' | 'width' | 'channels';
 export const AXIS_INDEX = { height: 1, width: 2, channels: 3 } as const;
 
+/** A layer's weight, or a value that a compiler pass derives from some. Read it inside `tf.tidy`. */
 export interface Weight {
   readonly shape: readonly number[];
-  /** Looked up late, so that a layer can be traced before it is built. */
+  read(): tf.Tensor;
+}
+
+export interface StoredWeight extends Weight {
   variable(): tf.LayerVariable;
 }
 
-export interface Norm<T = Weight> {
+/** `variable` is looked up late, so that a layer can be traced before it is built. */
+export function storedWeight(shape: readonly number[], variable: () => tf.LayerVariable): StoredWeight {
+  return { shape, variable, read: () => variable().read() };
+}
+
+/** Zeros before and after the rows, and before and after the columns. */
+export type Padding = readonly [rows: [number, number], columns: [number, number]];
+
+export interface ConvGeometry {
+  depthwise: boolean;
+  stride: number;
+  padding: Padding;
+}
+
+export interface Norm<T = StoredWeight> {
   gamma: T;
   beta: T;
   mean: T;
@@ -21,12 +39,10 @@ export interface Norm<T = Weight> {
   epsilon: number;
 }
 
-export interface ConvOperation {
+export interface ConvOperation extends ConvGeometry {
   kind: 'conv';
-  /** [height, width, in, out], or [height, width, in, multiplier] if depthwise. Both sides are odd. */
+  /** [height, width, in, out], or [height, width, in, multiplier] if depthwise. */
   kernel: Weight;
-  depthwise: boolean;
-  stride: number;
   bias?: Weight;
   norm?: Norm;
   activation: Activation;
@@ -42,10 +58,12 @@ export type Operation =
   | { kind: 'add' | 'multiply' }
   | { kind: 'shares'; epsilon: number }
   | { kind: 'mean' | 'max'; axes: readonly Axis[] }
-  | { kind: 'maxPool'; size: number; stride: number }
+  | { kind: 'maxPool'; size: number; stride: number; pad: 'same' | 'valid' }
   | { kind: 'concat'; axis: Axis }
   | { kind: 'slice'; axis: Axis; start: Dim }
-  | { kind: 'resize' | 'reshape' };
+  | { kind: 'resize' }
+  | { kind: 'reshape' }
+  | { kind: 'softmax' };
 
 /** A symbolic NHWC feature map: one operation on earlier features. It holds no data. */
 export class Feature {

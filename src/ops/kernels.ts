@@ -1,11 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 import type { Activation } from './activations.js';
-import type { Norm } from './feature.js';
-
-export interface ConvGeometry {
-  depthwise: boolean;
-  stride: number;
-}
+import type { ConvGeometry, Norm } from './feature.js';
 
 /** Convolution, bias, batch norm and activation, in that order. Any but the last may be absent. */
 export interface ConvNormAct {
@@ -35,6 +30,7 @@ export interface Kernels {
   convolve(x: tf.Tensor, kernel: tf.Tensor, geometry: ConvGeometry): tf.Tensor;
   convInputGradient(dy: tf.Tensor, x: tf.Tensor, kernel: tf.Tensor, geometry: ConvGeometry): tf.Tensor;
   convKernelGradient(dy: tf.Tensor, x: tf.Tensor, kernel: tf.Tensor, geometry: ConvGeometry): tf.Tensor;
+  addBias(x: tf.Tensor, bias: tf.Tensor): tf.Tensor;
   /** Normalises with the statistics in `norm`. */
   normalize(x: tf.Tensor, norm: Norm<tf.Tensor>): tf.Tensor;
   /** Normalises with the statistics of `x` itself. */

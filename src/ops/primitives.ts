@@ -50,7 +50,7 @@ export function max(x: Feature, ...axes: Axis[]): Feature {
 
 /** Max-pooling with TensorFlow's 'same' padding, which never wins a window. */
 export function maxPool(x: Feature, size: number, stride = 1): Feature {
-  return new Feature({ kind: 'maxPool', size, stride }, [x], stridedShape(x.shape, stride, x.channels));
+  return new Feature({ kind: 'maxPool', size, stride, pad: 'same' }, [x], stridedShape(x.shape, stride));
 }
 
 export function concat(features: readonly Feature[], axis: Axis = 'channels'): Feature {

@@ -2,20 +2,18 @@
 import * as tf from '@tensorflow/tfjs';
 import { inDependencyOrder } from '../support/graph.js';
 import { convNormAct, type StatisticsListener } from './conv-norm-act.js';
-import { AXIS_INDEX, type Feature, type Norm, type Weight } from './feature.js';
+import { AXIS_INDEX, type Feature, type Norm, type StoredWeight } from './feature.js';
 import { maxAlong, maxPool, resize } from './sampling.js';
 
 /** The share of a batch's statistics in the moving ones. */
 const NORM_MOMENTUM = 0.03;
 
-const read = (weight: Weight): tf.Tensor => weight.variable().read();
-
 function readNorm({ gamma, beta, mean, variance, epsilon }: Norm): Norm<tf.Tensor> {
-  return { gamma: read(gamma), beta: read(beta), mean: read(mean), variance: read(variance), epsilon };
+  return { gamma: gamma.read(), beta: beta.read(), mean: mean.read(), variance: variance.read(), epsilon };
 }
 
-function moveTowards(weight: Weight, target: tf.Tensor): void {
-  const current = read(weight);
+function moveTowards(weight: StoredWeight, target: tf.Tensor): void {
+  const current = weight.read();
   weight.variable().write(tf.add(current, tf.mul(tf.sub(target, current), NORM_MOMENTUM)));
 }
 
@@ -36,11 +34,11 @@ function runOne(feature: Feature, inputs: tf.Tensor[], training: boolean): tf.Te
     case 'input':
       throw new Error('a feature comes from outside this layer');
     case 'vector':
-      return tf.reshape(read(operation.weight), shape);
+      return tf.reshape(operation.weight.read(), shape);
     case 'conv': {
-      const { kernel, depthwise, stride, bias, norm, activation } = operation;
-      const conv = { kernel: read(kernel), depthwise, stride };
-      const steps = { conv, bias: bias && read(bias), norm: norm && readNorm(norm), activation };
+      const { kernel, depthwise, stride, padding, bias, norm, activation } = operation;
+      const conv = { kernel: kernel.read(), depthwise, stride, padding };
+      const steps = { conv, bias: bias?.read(), norm: norm && readNorm(norm), activation };
       return convNormAct(x, steps, statisticsListener(norm, training));
     }
     case 'batchNorm': {
@@ -64,7 +62,11 @@ function runOne(feature: Feature, inputs: tf.Tensor[], training: boolean): tf.Te
         .sort()
         .reduceRight((y, axis) => maxAlong(y, axis), x);
     case 'maxPool':
+      // Only a traced stock layer is 'valid', and those are never differentiated here.
+      if (operation.pad === 'valid') return tf.maxPool(x as tf.Tensor4D, operation.size, operation.stride, 'valid');
       return maxPool(x, operation.size, operation.stride);
+    case 'softmax':
+      return tf.reshape(tf.softmax(tf.reshape(x, [-1, feature.channels])), shape);
     case 'concat':
       return tf.concat(inputs, AXIS_INDEX[operation.axis]);
     case 'slice':

@@ -1,30 +1,48 @@
 import * as tf from '@tensorflow/tfjs';
-import { lerp, Optimizer, type StepRates } from './optimizer.js';
+import { MovingAverage } from './moving-average.js';
+import { Optimizer, type StepRates } from './optimizer.js';
 import type { TrainSettings } from './settings.js';
 import { Tape } from './tape.js';
 
-export type LearnerSettings = Pick<TrainSettings, 'optimizer' | 'weightDecay'>;
-
 /** The tensor work of a training step, in the two halves that the loss comes between. */
-export class Learner {
+export interface Learner {
+  /** Returns the heads. They stay valid until `backward`. */
+  forward(images: tf.Tensor): tf.Tensor[];
+  /** Updates the weights and their moving averages. */
+  backward(headGradients: readonly tf.Tensor[], rates: StepRates<tf.Tensor>): void;
+  /** A copy of the averaged weights, in the order of `model.weights`. */
+  averagedWeights(): tf.Tensor[];
+  dispose(): void;
+}
+
+/** Learns op by op, in the model's own variables. */
+export class EagerLearner implements Learner {
   private readonly weights: tf.LayerVariable[];
   private readonly trainable: tf.LayerVariable[];
   private readonly optimizer: Optimizer;
-  private readonly averages: tf.Variable[];
+  private readonly average: MovingAverage;
   private tape?: Tape;
 
   constructor(
     private readonly model: tf.LayersModel,
-    { optimizer, weightDecay }: LearnerSettings,
+    { optimizer, weightDecay }: Pick<TrainSettings, 'optimizer' | 'weightDecay'>,
   ) {
     this.weights = model.weights;
     this.trainable = model.trainableWeights;
     if (this.trainable.length === 0) throw new Error('train: every weight of the model is frozen.');
     this.optimizer = new Optimizer(this.trainable, optimizer, weightDecay);
-    this.averages = this.weights.map((weight) => tf.variable(weight.read(), false));
+    this.average = new MovingAverage(this.weights);
   }
 
-  /** Returns the heads. They stay valid until `backward`. */
+  /** Everything that a step reads or changes. */
+  get variables(): tf.Variable[] {
+    return [
+      ...this.weights.map((weight) => weight.read() as tf.Variable),
+      ...this.optimizer.variables,
+      ...this.average.variables,
+    ];
+  }
+
   forward(images: tf.Tensor): tf.Tensor[] {
     const { model } = this;
     this.tape = new Tape(() => {
@@ -35,28 +53,26 @@ export class Learner {
     return this.tape.outputs.slice(0, model.outputs.length);
   }
 
-  /** Updates the weights and their moving averages. */
   backward(headGradients: readonly tf.Tensor[], rates: StepRates<tf.Tensor>): void {
     const tape = this.tape!;
     tf.tidy(() => {
       const outputGradients = tape.outputs.map((output, index) => headGradients[index] ?? tf.onesLike(output));
       const variables = this.trainable.map((weight) => weight.read());
-      this.optimizer.apply(tape.backward(outputGradients, variables), rates);
+      const gradients = new Map(
+        tape.backward(outputGradients, variables).map((gradient, index) => [this.trainable[index], gradient]),
+      );
+      this.optimizer.apply((weight) => gradients.get(weight) ?? tf.zerosLike(weight.read()), rates);
     });
     tape.dispose();
-    this.averages.forEach((average, index) => {
-      tf.tidy(() => average.assign(lerp(average, this.weights[index].read(), rates.averageShare)));
-    });
+    this.average.update(rates.averageShare);
   }
 
-  /** A copy of the averaged weights, in the order of `model.weights`. */
   averagedWeights(): tf.Tensor[] {
-    return this.averages.map((average) => tf.clone(average));
+    return this.average.read();
   }
 
   dispose(): void {
     this.tape?.dispose();
-    this.optimizer.dispose();
-    tf.dispose(this.averages);
+    tf.dispose([this.optimizer.variables, this.average.variables]);
   }
 }

@@ -1,20 +1,23 @@
 // The stock optimisers have no parameter groups, no weight decay and no way to change momentum during warm-up.
 import * as tf from '@tensorflow/tfjs';
+import { range } from '../support/numbers.js';
+import { packWeights, type WeightPack } from './weight-pack.js';
 
 export const OPTIMIZERS = ['adamw', 'sgd'] as const;
 export type OptimizerName = (typeof OPTIMIZERS)[number];
 
 /** The numbers that change from step to step. */
-export interface StepRates<T = number> {
-  rate: T;
-  biasRate: T;
-  momentum: T;
-  /** Adam's corrections for its moments' start at zero. */
-  meanCorrection: T;
-  squareCorrection: T;
-  /** The share of the newest weights in their moving average. */
-  averageShare: T;
-}
+export const RATE_NAMES = [
+  'rate',
+  'biasRate',
+  'momentum',
+  // Adam's corrections for its moments' start at zero.
+  'meanCorrection',
+  'squareCorrection',
+  // The share of the newest weights in their moving average.
+  'averageShare',
+] as const;
+export type StepRates<T = number> = Record<(typeof RATE_NAMES)[number], T>;
 
 export const ADAM_BETA2 = 0.999;
 const ADAM_EPSILON = 1e-8;
@@ -58,38 +61,45 @@ const methods: Record<OptimizerName, Method> = {
   },
 };
 
+type Group = 'kernel' | 'bias' | 'other';
+
 /** Kernels decay, biases have a rate of their own, and the rest (scales, fusion weights) have neither. */
+function groupOf({ originalName }: tf.LayerVariable): Group {
+  if (originalName.endsWith('kernel')) return 'kernel';
+  return /(bias|beta)$/.test(originalName) ? 'bias' : 'other';
+}
+
 export class Optimizer {
   private readonly method: Method;
-  private readonly slots: tf.Variable[][];
+  private readonly packs: { pack: WeightPack; group: Group; slots: tf.Variable[] }[];
 
   constructor(
-    private readonly weights: readonly tf.LayerVariable[],
+    weights: readonly tf.LayerVariable[],
     name: OptimizerName,
     private readonly weightDecay: number,
   ) {
     this.method = methods[name];
-    this.slots = weights.map((weight) =>
-      tf.tidy(() =>
-        Array.from({ length: this.method.slotCount }, () => tf.variable(tf.zerosLike(weight.read()), false)),
-      ),
+    this.packs = (['kernel', 'bias', 'other'] as const).flatMap((group) =>
+      packWeights(weights.filter((weight) => groupOf(weight) === group)).map((pack) => {
+        const slots = range(this.method.slotCount).map(() => tf.tidy(() => tf.variable(tf.zeros([pack.size]), false)));
+        return { pack, group, slots };
+      }),
     );
   }
 
-  apply(gradients: readonly (tf.Tensor | undefined)[], rates: StepRates<tf.Tensor>): void {
-    this.weights.forEach((weight, index) => {
-      const gradient = gradients[index];
-      if (!gradient) return;
-      const decay = weight.originalName.endsWith('kernel') ? this.weightDecay : 0;
-      const rate = /(bias|beta)$/.test(weight.originalName) ? rates.biasRate : rates.rate;
-      tf.tidy(() => {
-        const direction = this.method.direction(weight.read(), gradient, this.slots[index], decay, rates);
-        weight.write(tf.sub(weight.read(), tf.mul(direction, rate)));
-      });
-    });
+  get variables(): tf.Variable[] {
+    return this.packs.flatMap(({ slots }) => slots);
   }
 
-  dispose(): void {
-    tf.dispose(this.slots);
+  apply(gradientOf: (weight: tf.LayerVariable) => tf.Tensor, rates: StepRates<tf.Tensor>): void {
+    for (const { pack, group, slots } of this.packs) {
+      tf.tidy(() => {
+        const values = pack.join();
+        const decay = group === 'kernel' ? this.weightDecay : 0;
+        const direction = this.method.direction(values, pack.join(gradientOf), slots, decay, rates);
+        const updated = tf.sub(values, tf.mul(direction, group === 'bias' ? rates.biasRate : rates.rate));
+        pack.split(updated).forEach((value, index) => pack.weights[index].write(value));
+      });
+    }
   }
 }

@@ -54,9 +54,12 @@ export interface TrainOptions {
   mosaicFreeEpochs?: number;
   /** The memory for resized pictures. Those that do not fit are read again each time. Default 2048. */
   cacheMegabytes?: number;
+  /** Runs each step as one graph where the backend allows. Default true. */
+  compile?: boolean;
   /** Fixes the order of the samples and their augmentation. */
   seed?: number;
   onStep?: (report: StepReport) => unknown;
+  /** While it runs, the model holds this epoch's averaged weights, so it can be saved. */
   onEpoch?: (report: EpochReport) => unknown;
 }
 
@@ -80,6 +83,7 @@ export function readTrainOptions(options: TrainOptions, info: DetectorInfo): Tra
     augment: option.object<Partial<Augmentation>>().default({}),
     mosaicFreeEpochs: option.integer(0).default(Math.min(10, Math.round(epochs / 6))),
     cacheMegabytes: option.nonNegative().default(2048),
+    compile: option.boolean().default(true),
     seed: option.integer(0).default(randomSeed()),
     onStep: option.function<(report: StepReport) => unknown>().default(() => {}),
     onEpoch: option.function<(report: EpochReport) => unknown>().default(() => {}),

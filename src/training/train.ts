@@ -8,8 +8,9 @@ import { readMetadata, updateMetadata } from '../models/metadata.js';
 import { mean } from '../support/numbers.js';
 import { show } from '../support/options.js';
 import { epochBatches } from './batches.js';
+import { createLearner } from './create-learner.js';
 import { evaluateWith } from './evaluate.js';
-import { Learner } from './learner.js';
+import type { Learner } from './learner.js';
 import type { LossTerms } from './loss/detection-loss.js';
 import { ratesAt } from './schedule.js';
 import { type EpochReport, readTrainOptions, type TrainOptions, type TrainSettings } from './settings.js';
@@ -27,6 +28,8 @@ export interface TrainResult {
   bestEpoch: number;
   /** That epoch's validation results. */
   metrics?: Metrics;
+  /** Why the steps ran op by op and not as one graph, if they did. */
+  fallbackReason?: string;
 }
 
 interface Run {
@@ -74,17 +77,21 @@ function writeWeights(model: tf.LayersModel, values: readonly tf.Tensor[]): void
   model.weights.forEach((weight, index) => weight.write(values[index]));
 }
 
-async function validate({ model, data, settings, cache }: Run, weights: tf.Tensor[]): Promise<Metrics | undefined> {
-  if (!data.val?.length) return undefined;
+async function withWeights(model: tf.LayersModel, weights: tf.Tensor[], action: () => Promise<void>): Promise<void> {
   const live = model.weights.map((weight) => tf.clone(weight.read()));
   try {
     writeWeights(model, weights);
-    const { imageSize, batchSize } = settings;
-    return await evaluateWith((sample) => cache.read(sample), model, data.val, { imageSize, batchSize });
+    await action();
   } finally {
     writeWeights(model, live);
     tf.dispose(live);
   }
+}
+
+async function validate({ model, data, settings, cache }: Run): Promise<Metrics | undefined> {
+  if (!data.val?.length) return undefined;
+  const { imageSize, batchSize } = settings;
+  return evaluateWith((sample) => cache.read(sample), model, data.val, { imageSize, batchSize });
 }
 
 const fitness = (metrics?: Metrics): number => (metrics ? 0.1 * metrics.map50 + 0.9 * metrics.map50To95 : 0);
@@ -103,33 +110,34 @@ export async function train(
   const settings = readTrainOptions(options, info);
   checkData(model, info, data);
   const cache = new ImageCache(sizeOf(settings.imageSize), settings.cacheMegabytes * 2 ** 20);
-  const run: Run = { model, info, data, settings, cache, learner: new Learner(model, settings) };
+  const { learner, fallbackReason } = createLearner(model, settings);
+  const run: Run = { model, info, data, settings, cache, learner };
 
-  const result: TrainResult = { history: [], bestEpoch: 0 };
-  let bestWeights = run.learner.averagedWeights();
-  let weights: tf.Tensor[] = [];
+  const result: TrainResult = { history: [], bestEpoch: 0, fallbackReason };
+  let bestWeights = learner.averagedWeights();
   try {
     for (let epoch = 1; epoch <= settings.epochs; epoch++) {
       const started = performance.now();
       const learned = await trainEpoch(run, epoch);
-      weights = run.learner.averagedWeights();
-      const metrics = await validate(run, weights);
-      if (fitness(metrics) >= fitness(result.metrics)) {
-        [bestWeights, weights] = [weights, bestWeights];
-        Object.assign(result, { bestEpoch: epoch, metrics });
-        updateMetadata(model, { imageSize: settings.imageSize, ...(data.classes && { classes: [...data.classes] }) });
-      }
-      tf.dispose(weights);
-
-      const seconds = (performance.now() - started) / 1000;
-      const report = { epoch, ...learned, validation: metrics && headline(metrics), seconds };
-      result.history.push(report);
-      await settings.onEpoch(report);
+      const weights = learner.averagedWeights();
+      await withWeights(model, weights, async () => {
+        const metrics = await validate(run);
+        if (fitness(metrics) >= fitness(result.metrics)) {
+          tf.dispose(bestWeights);
+          bestWeights = weights.map((weight) => tf.clone(weight));
+          Object.assign(result, { bestEpoch: epoch, metrics });
+          updateMetadata(model, { imageSize: settings.imageSize, ...(data.classes && { classes: [...data.classes] }) });
+        }
+        const seconds = (performance.now() - started) / 1000;
+        const report = { epoch, ...learned, validation: metrics && headline(metrics), seconds };
+        result.history.push(report);
+        await settings.onEpoch(report);
+      }).finally(() => tf.dispose(weights));
     }
     return result;
   } finally {
     writeWeights(model, bestWeights);
-    tf.dispose([bestWeights, weights]);
-    run.learner.dispose();
+    tf.dispose(bestWeights);
+    learner.dispose();
   }
 }

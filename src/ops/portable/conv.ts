@@ -1,31 +1,35 @@
-// Convolution with PyTorch's padding: floor(k / 2) zeros on every side.
 import * as tf from '@tensorflow/tfjs';
-import { type ConvGeometry, runKernel } from '../kernels.js';
+import type { ConvGeometry, Padding } from '../feature.js';
+import { runKernel } from '../kernels.js';
+import { samePadding } from '../shapes.js';
 
-export function paddingOf(kernel: tf.Tensor): [number, number][] {
-  const [rows, columns] = kernel.shape.map((side) => Math.floor(side / 2));
-  return [
-    [0, 0],
-    [rows, rows],
-    [columns, columns],
-    [0, 0],
-  ];
+/** TensorFlow's name for a padding, if it has one. Numeric padding fails on some backends, so others are added first. */
+export function namedPadding(
+  x: tf.Tensor,
+  kernel: tf.Tensor,
+  { stride, padding }: ConvGeometry,
+): 'same' | 'valid' | undefined {
+  if (padding.flat().every((zeros) => zeros === 0)) return 'valid';
+  return String(padding) === String(samePadding(x.shape, kernel.shape, stride)) ? 'same' : undefined;
 }
 
-/** TensorFlow's 'same' agrees with PyTorch at stride 1. At other strides it shifts the window on even sides. */
-export function samePaddingFits(kernel: tf.Tensor, stride: number): boolean {
-  return stride === 1 || (kernel.shape[0] === 1 && kernel.shape[1] === 1);
+export function padImages(x: tf.Tensor, padding: Padding): tf.Tensor {
+  return tf.pad(x, [[0, 0], ...padding, [0, 0]]);
 }
 
-function padded(x: tf.Tensor, kernel: tf.Tensor, stride: number): { input: tf.Tensor4D; pad: 'same' | 'valid' } {
-  return samePaddingFits(kernel, stride)
-    ? { input: x as tf.Tensor4D, pad: 'same' }
-    : { input: tf.pad(x as tf.Tensor4D, paddingOf(kernel)), pad: 'valid' };
+function padded(x: tf.Tensor, kernel: tf.Tensor, geometry: ConvGeometry): { input: tf.Tensor; pad: 'same' | 'valid' } {
+  const pad = namedPadding(x, kernel, geometry);
+  return pad ? { input: x, pad } : { input: padImages(x, geometry.padding), pad: 'valid' };
 }
 
-export function convolve(x: tf.Tensor, kernel: tf.Tensor, { depthwise, stride }: ConvGeometry): tf.Tensor {
-  const { input, pad } = padded(x, kernel, stride);
-  return (depthwise ? tf.depthwiseConv2d : tf.conv2d)(input, kernel as tf.Tensor4D, stride, pad);
+export function convolve(x: tf.Tensor, kernel: tf.Tensor, geometry: ConvGeometry): tf.Tensor {
+  const { input, pad } = padded(x, kernel, geometry);
+  return (geometry.depthwise ? tf.depthwiseConv2d : tf.conv2d)(
+    input as tf.Tensor4D,
+    kernel as tf.Tensor4D,
+    geometry.stride,
+    pad,
+  );
 }
 
 export function convInputGradient(dy: tf.Tensor, x: tf.Tensor, kernel: tf.Tensor, geometry: ConvGeometry): tf.Tensor {
@@ -35,14 +39,19 @@ export function convInputGradient(dy: tf.Tensor, x: tf.Tensor, kernel: tf.Tensor
       { dy, filter: kernel },
       { inputShape, pad, strides: geometry.stride, dilations: 1, dataFormat: 'NHWC' },
     );
-  if (samePaddingFits(kernel, geometry.stride)) return backprop(x.shape, 'same');
-  const margins = paddingOf(kernel).map(([before]) => before);
-  const paddedShape = x.shape.map((size, axis) => size + 2 * margins[axis]);
-  return tf.slice(backprop(paddedShape, 'valid'), margins, x.shape);
+  const pad = namedPadding(x, kernel, geometry);
+  if (pad) return backprop(x.shape, pad);
+  const [[top, bottom], [left, right]] = geometry.padding;
+  const [batch, height, width, channels] = x.shape;
+  return tf.slice(
+    backprop([batch, top + height + bottom, left + width + right, channels], 'valid'),
+    [0, top, left, 0],
+    x.shape,
+  );
 }
 
 export function convKernelGradient(dy: tf.Tensor, x: tf.Tensor, kernel: tf.Tensor, geometry: ConvGeometry): tf.Tensor {
-  const { input, pad } = padded(x, kernel, geometry.stride);
+  const { input, pad } = padded(x, kernel, geometry);
   return runKernel(
     geometry.depthwise ? tf.DepthwiseConv2dNativeBackpropFilter : tf.Conv2DBackpropFilter,
     { x: input, dy },

@@ -9,6 +9,7 @@ export const portableKernels: Kernels = {
   convolve,
   convInputGradient,
   convKernelGradient,
+  addBias: (x, bias) => tf.add(x, bias),
   normalize,
   normalizeBatch,
   normalizeBatchGradient,

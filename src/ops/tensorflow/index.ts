@@ -1,7 +1,8 @@
 import * as tf from '@tensorflow/tfjs';
+import { LEAKY_SLOPE } from '../activations.js';
 import type { Kernels } from '../kernels.js';
 import { positionCount } from '../portable/batch-norm.js';
-import { paddingOf, samePaddingFits } from '../portable/conv.js';
+import { namedPadding } from '../portable/conv.js';
 import { portableKernels } from '../portable/index.js';
 import { runNative } from './native.js';
 
@@ -13,14 +14,17 @@ export const tensorflowKernels: Kernels = {
   ...portableKernels,
 
   convolve(x, kernel, geometry) {
-    const { depthwise, stride } = geometry;
-    if (depthwise || samePaddingFits(kernel, stride)) return portableKernels.convolve(x, kernel, geometry);
+    const { depthwise, stride, padding } = geometry;
+    if (depthwise || namedPadding(x, kernel, geometry)) return portableKernels.convolve(x, kernel, geometry);
     return runNative('Conv2D', [x, kernel], {
       strides: [1, stride, stride, 1],
       padding: 'EXPLICIT',
-      explicit_paddings: paddingOf(kernel).flat(),
+      explicit_paddings: [0, 0, ...padding.flat(), 0, 0],
     })[0];
   },
+
+  // Unlike a broadcast sum, TensorFlow fuses this into the convolution before it.
+  addBias: (x, bias) => runNative('BiasAdd', [x, bias])[0],
 
   normalize(x, { gamma, beta, mean, variance, epsilon }) {
     const attributes = { U: 'float32', epsilon, is_training: false };
@@ -49,6 +53,8 @@ export const tensorflowKernels: Kernels = {
   },
 
   activationGradient(dy, x, activation) {
+    if (activation === 'relu') return runNative('ReluGrad', [dy, x])[0];
+    if (activation === 'leakyRelu') return runNative('LeakyReluGrad', [dy, x], { alpha: LEAKY_SLOPE })[0];
     if (activation !== 'silu') return portableKernels.activationGradient(dy, x, activation);
     // SigmoidGrad(s, x) is x * s * (1 - s) in one pass over the data.
     const gate = tf.sigmoid(x);

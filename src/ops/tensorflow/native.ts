@@ -1,6 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 
-interface NativeAttribute {
+export interface NativeAttribute {
   name: string;
   type: number;
   value: unknown;
@@ -13,7 +13,17 @@ export interface NativeBackend {
     'TF_ATTR_TYPE' | 'TF_ATTR_INT' | 'TF_ATTR_FLOAT' | 'TF_ATTR_BOOL' | 'TF_ATTR_STRING' | 'TF_FLOAT',
     number
   >;
-  executeMultipleOutputs(op: string, attributes: NativeAttribute[], inputs: tf.Tensor[], outputs: number): tf.Tensor[];
+  executeSingleOutput(op: string, attributes: NativeAttribute[], inputs: tf.TensorInfo[]): tf.Tensor;
+  executeMultipleOutputs(
+    op: string,
+    attributes: NativeAttribute[],
+    inputs: tf.TensorInfo[],
+    count: number,
+  ): tf.Tensor[];
+  readSync(dataId: object): ArrayBufferView;
+  loadSavedModelMetaGraph(folder: string, tags: string): number;
+  runSavedModel(id: number, inputs: readonly tf.Tensor[], feeds: { name: string }[], fetches: string[]): tf.Tensor[];
+  deleteSavedModel(id: number): void;
 }
 
 export function nativeBackend(): NativeBackend {

@@ -1,9 +1,9 @@
 // The stock wasm backend lacks three convolution gradients, and gets max-pooling's wrong for negative windows.
-// These are made from forward ops.
+// These are made from forward ops, for the centred padding that our layers use.
 import * as tf from '@tensorflow/tfjs';
 import { range } from '../../support/numbers.js';
 import type { Kernels } from '../kernels.js';
-import { convolve, paddingOf } from '../portable/conv.js';
+import { convolve, padImages } from '../portable/conv.js';
 import { portableKernels } from '../portable/index.js';
 
 /** `dy` with stride - 1 zeros after each value, cut to the size of `x`: the gradient of a stride-1 convolution. */
@@ -33,22 +33,23 @@ function valuesAtTap(padded: tf.Tensor, row: number, column: number, dy: tf.Tens
 export const wasmKernels: Kernels = {
   ...portableKernels,
 
-  convInputGradient(dy, x, kernel, { depthwise, stride }) {
+  convInputGradient(dy, x, kernel, geometry) {
+    const { depthwise, stride } = geometry;
     // The backend's own kernel for ordinary convolutions is a plain loop, far slower than its forward one.
     const flipped = tf.reverse(kernel, [0, 1]);
     const sparse = spread(dy, x, stride);
-    if (!depthwise) return convolve(sparse, tf.transpose(flipped, [0, 1, 3, 2]), { depthwise, stride: 1 });
+    if (!depthwise) return convolve(sparse, tf.transpose(flipped, [0, 1, 3, 2]), { ...geometry, stride: 1 });
     const [height, width, channels, multiplier] = kernel.shape;
     const each = convolve(sparse, tf.reshape(flipped, [height, width, channels * multiplier, 1]), {
-      depthwise,
+      ...geometry,
       stride: 1,
     });
     return multiplier === 1 ? each : tf.sum(tf.reshape(each, [...x.shape, multiplier]), -1);
   },
 
-  convKernelGradient(dy, x, kernel, { depthwise, stride }) {
+  convKernelGradient(dy, x, kernel, { depthwise, stride, padding }) {
     const [height, width, channels, depth] = kernel.shape;
-    const padded = tf.pad(x, paddingOf(kernel));
+    const padded = padImages(x, padding);
     const flatDy = tf.reshape(dy, depthwise ? [-1, channels, depth] : [-1, depth]);
     const taps = range(height * width).map((tap) =>
       tf.tidy(() => {

@@ -2,7 +2,7 @@
 // invocations of a workgroup read the same kernel values.
 import { range } from '../../support/numbers.js';
 import type { Activation } from '../activations.js';
-import type { ConvGeometry } from '../kernels.js';
+import type { ConvGeometry } from '../feature.js';
 import {
   activationWgsl,
   type Lanes,
@@ -39,7 +39,7 @@ export interface ConvAccess {
   write(pixel: string, vector: string, value: string): string;
 }
 
-export function outChannelsOf({ kernelShape, depthwise }: Pick<ConvShader, 'kernelShape' | 'depthwise'>): number {
+function outChannelsOf({ kernelShape, depthwise }: ConvShader): number {
   return depthwise ? kernelShape[2] * kernelShape[3] : kernelShape[3];
 }
 
@@ -85,7 +85,7 @@ function accumulateTap(shader: ConvShader, access: ConvAccess): string {
 
 /** The body of the entry point. It expects `workgroupId`, `numWorkgroups` and `localIndex` in scope. */
 export function convShaderBody(shader: ConvShader, access: ConvAccess): string {
-  const { stride, tile } = shader;
+  const { stride, padding, tile } = shader;
   const [kernelHeight, kernelWidth] = shader.kernelShape;
   const vectors = vectorsPerTile(shader);
   const type = vectorType(shader.outLanes);
@@ -106,8 +106,8 @@ export function convShaderBody(shader: ConvShader, access: ConvAccess): string {
       let pixel${p} = firstPixel + ${p * WORKGROUP_SIZE};
       let line${p} = pixel${p} / outShape[2];
       let image${p} = line${p} / outShape[1];
-      let top${p} = (line${p} - image${p} * outShape[1]) * ${stride} - ${kernelHeight >> 1};
-      let left${p} = (pixel${p} - line${p} * outShape[2]) * ${stride} - ${kernelWidth >> 1};
+      let top${p} = (line${p} - image${p} * outShape[1]) * ${stride} - ${padding[0][0]};
+      let left${p} = (pixel${p} - line${p} * outShape[2]) * ${stride} - ${padding[1][0]};
       ${unrolled(vectors, (v) => `var sum${p}_${v} = ${type}(0.0);`)}`,
     )}
     for (var tap = 0; tap < ${kernelHeight * kernelWidth}; tap++) {

@@ -1,19 +1,29 @@
 import type { Kernels } from '../kernels.js';
-import { type ConvShader, convShaderBody, convWorkgroups, outChannelsOf } from './conv-shader.js';
+import { convOutputShape } from '../shapes.js';
+import { type ConvShader, convShaderBody, convWorkgroups } from './conv-shader.js';
 import { type Program, runProgram } from './program.js';
 import { lanesFor } from './wgsl.js';
 
 /** Convolution, bias, batch norm and activation as one dispatch. */
 export const inferConv: NonNullable<Kernels['inferConv']> = (x, { conv, bias, norm, activation }) => {
-  const { kernel, depthwise, stride } = conv;
-  const [batch, height, width, inChannels] = x.shape;
-  const outChannels = outChannelsOf({ kernelShape: kernel.shape, depthwise });
+  const { kernel, depthwise, stride, padding } = conv;
+  const shape = convOutputShape(x.shape, kernel.shape, conv);
+  const inChannels = x.shape[3]!;
+  const outChannels = shape[3];
   // With a multiplier, neighbouring outputs read different lanes of the input.
   const inLanes = depthwise && outChannels !== inChannels ? 1 : lanesFor(inChannels);
   const outLanes = depthwise ? inLanes : lanesFor(outChannels);
   const tile = depthwise ? { pixels: 1, vectors: 2 } : { pixels: 2, vectors: 4 };
-  const shader: ConvShader = { kernelShape: kernel.shape, depthwise, stride, activation, inLanes, outLanes, tile };
-  const shape = [batch, Math.ceil(height / stride), Math.ceil(width / stride), outChannels];
+  const shader: ConvShader = {
+    kernelShape: kernel.shape,
+    depthwise,
+    stride,
+    padding,
+    activation,
+    inLanes,
+    outLanes,
+    tile,
+  };
 
   const inputs: Program['inputs'] = { x: { tensor: x, lanes: inLanes } };
   const weights = { kernel, bias, gamma: norm?.gamma, beta: norm?.beta, mean: norm?.mean, variance: norm?.variance };

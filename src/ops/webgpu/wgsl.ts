@@ -36,6 +36,8 @@ export function activationWgsl(activation: Activation, x: string, type: string):
   return {
     silu: `${x} / ${denominator}`,
     relu: `max(${x}, ${type}(0.0))`,
+    relu6: `clamp(${x}, ${type}(0.0), ${type}(6.0))`,
+    tanh: `tanh(clamp(${x}, ${type}(-15.0), ${type}(15.0)))`,
     leakyRelu: `max(${x}, ${x} * ${LEAKY_SLOPE})`,
     hardSwish: `${x} * clamp(${x} + 3.0, ${type}(0.0), ${type}(6.0)) / 6.0`,
     sigmoid: `1.0 / ${denominator}`,

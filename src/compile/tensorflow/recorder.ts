@@ -1,0 +1,137 @@
+// Lowers code to a TensorFlow graph by running it once and noting each native op. Layers, gradients and the
+// optimiser therefore need no second description.
+import * as tf from '@tensorflow/tfjs';
+import { type NativeAttribute, nativeBackend, runNative } from '../../ops/tensorflow/native.js';
+import { Unsupported } from '../unsupported.js';
+import { GraphDef } from './graph-def.js';
+import { type Entry, requireHost, Session } from './session.js';
+
+type DataId = object;
+
+interface Phase {
+  feeds: string[];
+  fetches: string[];
+  effects: string[];
+  /** Where this phase's nodes find each tensor. */
+  values: Map<DataId, string>;
+}
+
+export interface Recording {
+  session: Session;
+  /** One for each phase, in order. */
+  entries: Entry[];
+  /** Sets the graph's variables. It takes one tensor for each variable that the recorder was given. */
+  load: Entry;
+}
+
+export class Recorder {
+  private readonly graph = new GraphDef();
+  private readonly phases: Phase[] = [];
+  private readonly handles: string[];
+  /** The variables that hold one phase's tensors for a later phase. */
+  private readonly carried = new Map<DataId, string>();
+  private readonly originals: tf.Tensor[];
+  private readonly read = nativeBackend().readSync.bind(nativeBackend());
+
+  /** `variables` become the graph's own. Every other tensor that a phase reads from outside is a constant. */
+  constructor(private readonly variables: readonly tf.Variable[]) {
+    requireHost();
+    this.handles = variables.map((variable) => this.graph.variable(variable));
+    this.originals = variables.map((variable) => tf.keep(tf.clone(variable)));
+    // Tensors are told apart by their data, which a variable may share with the one it was copied from.
+    for (const variable of variables) tf.tidy(() => variable.assign(runNative('Identity', [variable])[0]));
+  }
+
+  /** Runs `body`, which must do the same ops whatever the values of `inputs`, and returns its results. */
+  phase(inputs: readonly tf.Tensor[], body: () => tf.Tensor[]): tf.Tensor[] {
+    const feeds = inputs.map((input) => this.graph.placeholder(input));
+    const phase: Phase = {
+      feeds,
+      fetches: [],
+      effects: [],
+      values: new Map(inputs.map(({ dataId }, i) => [dataId, feeds[i]])),
+    };
+    const before = this.variables.map((variable, index) => {
+      const read = this.graph.read(this.handles[index], variable);
+      phase.values.set(variable.dataId, `${read}:0`);
+      return { read, dataId: variable.dataId };
+    });
+    this.phases.push(phase);
+
+    const outputs = this.intercept(phase, body);
+    phase.fetches = outputs.map((output) => this.valueOf(output, phase));
+    this.variables.forEach((variable, index) => {
+      if (variable.dataId === before[index].dataId) return;
+      phase.effects.push(
+        this.graph.assign(this.handles[index], this.valueOf(variable, phase), variable, before[index].read),
+      );
+    });
+    return outputs;
+  }
+
+  /** Loads the graph, with its variables as they were before the first phase. */
+  finish(): Recording {
+    const { graph, variables, handles } = this;
+    const feeds = variables.map((variable) => graph.placeholder(variable));
+    const assignments = feeds.map((feed, index) => graph.assign(handles[index], feed, variables[index]));
+    const load = { feeds, fetches: [], barrier: graph.barrier(assignments) };
+    const entries = this.phases.map(({ feeds, fetches, effects }) => ({
+      feeds,
+      fetches,
+      barrier: graph.barrier(effects),
+    }));
+    const session = new Session(graph);
+    session.run(load, this.originals);
+    return { session, entries, load };
+  }
+
+  /** Undoes what the phases did to the variables. */
+  dispose(): void {
+    this.variables.forEach((variable, index) => variable.assign(this.originals[index]));
+    tf.dispose(this.originals);
+  }
+
+  private intercept(phase: Phase, body: () => tf.Tensor[]): tf.Tensor[] {
+    const backend = nativeBackend();
+    const { executeSingleOutput, executeMultipleOutputs, readSync } = backend;
+    const record = (op: string, attributes: NativeAttribute[], inputs: tf.TensorInfo[], count: number): tf.Tensor[] => {
+      const node = this.graph.op(
+        op,
+        inputs.map((input) => this.valueOf(input, phase)),
+        attributes,
+      );
+      const outputs = executeMultipleOutputs.call(backend, op, attributes, inputs, count);
+      outputs.forEach(({ dataId }, index) => phase.values.set(dataId, `${node}:${index}`));
+      return outputs;
+    };
+    backend.executeMultipleOutputs = record;
+    backend.executeSingleOutput = (op, attributes, inputs) => record(op, attributes, inputs, 1)[0];
+    backend.readSync = () => {
+      throw new Unsupported("a layer reads a tensor's values while it runs");
+    };
+    try {
+      return body();
+    } finally {
+      Object.assign(backend, { executeSingleOutput, executeMultipleOutputs, readSync });
+    }
+  }
+
+  private valueOf(tensor: tf.TensorInfo, phase: Phase): string {
+    const { dataId } = tensor;
+    if (!phase.values.has(dataId)) {
+      const source = this.phases.find((earlier) => earlier.values.has(dataId));
+      if (!source) return `${this.graph.constant(tensor, this.read(dataId))}:0`;
+      phase.values.set(dataId, `${this.graph.read(this.carry(tensor, source), tensor)}:0`);
+    }
+    return phase.values.get(dataId)!;
+  }
+
+  private carry(tensor: tf.TensorInfo, source: Phase): string {
+    let handle = this.carried.get(tensor.dataId);
+    if (!handle) {
+      this.carried.set(tensor.dataId, (handle = this.graph.variable(tensor)));
+      source.effects.push(this.graph.assign(handle, source.values.get(tensor.dataId)!, tensor));
+    }
+    return handle;
+  }
+}

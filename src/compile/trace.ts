@@ -1,0 +1,68 @@
+import type * as tf from '@tensorflow/tfjs';
+import { isBlock } from '../layers/block.js';
+import { outputShapes, walkModel } from '../models/walk.js';
+import { type Feature, inputFeature, type Shape } from '../ops/feature.js';
+import { StockLayer } from './stock-layer.js';
+import { RANDOM_LAYERS, stockLowerings } from './stock-lowerings.js';
+import { Unsupported } from './unsupported.js';
+
+/** A whole model as primitives, for one input shape. */
+export interface Graph {
+  input: Feature;
+  outputs: Feature[];
+  /** The shapes that the model gives. The features' own always have rank 4. */
+  outputShapes: number[][];
+}
+
+interface Traced {
+  feature: Feature;
+  shape: tf.Shape;
+}
+
+function toRank4([batch, ...rest]: tf.Shape): Shape {
+  if (rest.length < 1 || rest.length > 3) throw new Unsupported(`a tensor has rank ${rest.length + 1}`);
+  return [batch, ...Array<number>(3 - rest.length).fill(1), ...rest] as unknown as Shape;
+}
+
+function traceStock(layer: tf.layers.Layer, inputs: Traced[], training: boolean): Traced {
+  const className = layer.getClassName();
+  const lowering = stockLowerings[className];
+  // A subclass that keeps its parent's name may compute something else.
+  if (!lowering || !Object.hasOwn(layer.constructor, 'className'))
+    throw new Unsupported('it is neither a Block nor a known stock layer');
+  if (training && RANDOM_LAYERS.includes(className)) throw new Unsupported('it draws random numbers');
+  const [shape] = outputShapes(
+    layer,
+    inputs.map((input) => input.shape),
+  );
+  const stock = new StockLayer(layer, inputs[0].shape.length, toRank4(shape));
+  return {
+    shape,
+    feature: lowering(
+      stock,
+      inputs.map((input) => input.feature),
+    ),
+  };
+}
+
+/** Restates a model in primitives, or throws `Unsupported`. No weight is read or changed. */
+export function traceModel(model: tf.LayersModel, inputShape: tf.Shape, training = false): Graph {
+  const input = inputFeature(toRank4(inputShape));
+  const outputs = walkModel<Traced>(model, [{ feature: input, shape: inputShape }], (layer, inputs) => {
+    if (isBlock(layer)) {
+      const feature = layer.trace(inputs.map((traced) => traced.feature));
+      return [{ feature, shape: [...feature.shape] }];
+    }
+    try {
+      return [traceStock(layer, inputs, training)];
+    } catch (error) {
+      if (!(error instanceof Unsupported)) throw error;
+      throw new Unsupported(`${layer.getClassName()} "${layer.name}" has no lowering: ${error.message}`);
+    }
+  });
+  return {
+    input,
+    outputs: outputs.map(({ feature }) => feature),
+    outputShapes: outputs.map(({ shape }) => shape as number[]),
+  };
+}
