@@ -1,20 +1,21 @@
 // Sets up the backends that this machine can have, then runs Node with the environment that they need.
-//   node scripts/with-backends.js [--require-gpu] <arguments for node>
+//   node scripts/with-backends.js [--tools] [--require-gpu] <arguments for node>
+// --tools adds what only the tests and the benchmark need.
 import { spawnSync } from 'node:child_process';
 import { provideChromium } from './backends/chromium.js';
+import { provideOnnxruntime } from './backends/onnxruntime.js';
 import { attempt } from './backends/shell.js';
 import { provideTensorflow } from './backends/tensorflow.js';
 import { provideWebgpu } from './backends/webgpu.js';
 
-const providers = { tensorflow: provideTensorflow, webgpu: provideWebgpu, chromium: provideChromium };
 const args = process.argv.slice(2);
+const takeFlag = (flag) => args[0] === flag && Boolean(args.shift());
 const env = { ...process.env };
 const unavailable = {};
 
-if (args[0] === '--require-gpu') {
-  args.shift();
-  env.REQUIRE_GPU = 'true';
-}
+const providers = { tensorflow: provideTensorflow, webgpu: provideWebgpu };
+if (takeFlag('--tools')) Object.assign(providers, { chromium: provideChromium, onnxruntime: provideOnnxruntime });
+if (takeFlag('--require-gpu')) env.REQUIRE_GPU = 'true';
 
 for (const [name, provide] of Object.entries(providers)) {
   const result = attempt(provide);

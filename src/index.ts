@@ -29,11 +29,13 @@ export type { AttentionFactory, ModelSpec, Variant } from './models/spec.js';
 
 export type { BackendInfo, BackendName } from './backends/choose.js';
 export { type BackendOptions, useBackend } from './backends/use-backend.js';
+export { compile, type CompiledModel, type CompileOptions } from './compile/compile.js';
+export { exportOnnx, type ExportOnnxOptions } from './compile/onnx/export.js';
 export type { Box, ImageSize, LabelledBox } from './boxes/box.js';
 export type { Dataset, Sample } from './data/dataset.js';
 export type { RgbImage } from './data/image.js';
 export { createDetector, type Detection, type Detector, type DetectorOptions } from './detect/detector.js';
 export type { Metrics } from './metrics/summarize.js';
-export { evaluate, type EvaluateOptions } from './training/evaluate.js';
+export { evaluate, type EvaluateOptions, type Evaluation } from './training/evaluate.js';
 export type { EpochReport, StepReport, TrainOptions } from './training/settings.js';
 export { train, type TrainingData, type TrainResult } from './training/train.js';

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { SingleBar } from 'cli-progress';
 import { createDetector, ltcbYolov7, profile, train } from 'tfjs-detection-layers';
-import { plotPrCurve } from 'tfjs-detection-layers/metrics';
+import { formatMetrics, plotMap, plotPrCurve } from 'tfjs-detection-layers/metrics';
 import { loadDataset, saveModel, useBackend } from 'tfjs-detection-layers/node';
 import { writePicture } from './picture.js';
 import { generateScenes } from './scenes.js';
@@ -66,7 +66,7 @@ async function main(): Promise<void> {
     noTTYOutput: true,
     notTTYSchedule: 15_000,
   });
-  const { metrics, bestEpoch } = await train(model, data, {
+  const { metrics, bestEpoch, history } = await train(model, data, {
     epochs,
     imageSize,
     batchSize,
@@ -82,13 +82,16 @@ async function main(): Promise<void> {
   if (metrics) {
     const [map50, map, f1] = [metrics.map50, metrics.map50To95, metrics.f1].map((value) => value.toFixed(3));
     console.log(`Epoch ${bestEpoch} was best: mAP@0.5 ${map50}, mAP@0.5:0.95 ${map}, F1 ${f1} (COCO protocol)`);
+    console.log(formatMetrics(metrics));
+    await writeFile(join(folder, 'map.svg'), plotMap(history));
     await writeFile(join(folder, 'pr-curve.svg'), plotPrCurve(metrics));
   }
   const shown = data.val.length > 0 ? data.val : data.train;
   const image = await shown.reduce((a, b) => (b.objects.length > a.objects.length ? b : a)).readPixels();
   const detector = await createDetector(model, { classAgnostic: true });
   await writePicture(join(folder, 'detections.png'), image, await detector.detect(image));
-  console.log(`Wrote the model, the PR curve and a picture with boxes to ${folder}`);
+  detector.dispose();
+  console.log(`Wrote the model, its plots and a picture with boxes to ${folder}`);
 }
 
 main().catch((error: Error) => {

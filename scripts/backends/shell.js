@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -45,4 +45,13 @@ export function condaInstall(folder, specs, proof) {
   rmSync(prefix, { recursive: true, force: true });
   run(conda, ['create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', ...specs]);
   return prefix;
+}
+
+/** Installs one npm package, without its scripts, in a folder of its own. */
+export function npmInstall(home, spec) {
+  console.error(`Installing ${spec}...`);
+  rmSync(home, { recursive: true, force: true });
+  mkdirSync(home, { recursive: true });
+  writeFileSync(join(home, 'package.json'), '{ "private": true }\n');
+  run('npm', ['install', '--ignore-scripts', '--prefix', '.', spec], { cwd: home });
 }

@@ -1,6 +1,6 @@
-import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { attempt, cache, condaInstall, root, run } from './shell.js';
+import { attempt, cache, condaInstall, npmInstall, root, run } from './shell.js';
 
 const addonName = '@tensorflow/tfjs-node-gpu';
 // The addon is no devDependency: its download would break `npm ci` on a closed network.
@@ -9,11 +9,7 @@ const addon = join(home, 'node_modules', addonName);
 const condaLibstdcxx = join(addon, 'deps/lib/libstdc++.so.6');
 
 function fetchAddon() {
-  console.error(`Installing ${addonName}...`);
-  rmSync(home, { recursive: true, force: true });
-  mkdirSync(home, { recursive: true });
-  writeFileSync(join(home, 'package.json'), '{ "private": true }\n');
-  run('npm', ['install', '--ignore-scripts', '--prefix', '.', `${addonName}@4.22.0`], { cwd: home });
+  npmInstall(home, `${addonName}@4.22.0`);
   // Without its own copies, the addon finds the project's TensorFlow.js further up.
   const scope = join(addon, '..');
   for (const name of readdirSync(scope)) {

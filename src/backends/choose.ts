@@ -1,6 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 import { nativeBackend } from '../ops/tensorflow/native.js';
-import { webgpuBackend } from '../ops/webgpu/program.js';
+import { webgpuBackend } from '../ops/webgpu/device.js';
 import { messageOf } from '../support/errors.js';
 import { option, show } from '../support/options.js';
 

@@ -8,13 +8,16 @@ export interface ClassTable {
   /** How many labels count, in each area range. */
   labels: number[];
   scores: Float64Array;
+  orders: Int32Array;
   places: Int32Array;
+  /** The position of each detection's image. */
+  images: Int32Array;
   /** One list for each area range. */
   outcomes: Outcomes[];
 }
 
 function sortedByScore(table: ClassTable): ClassTable {
-  const order = byFallingScore(table.scores);
+  const order = byFallingScore(table);
   const reorder = <List extends Float64Array | Int32Array | Outcomes>(list: List): List => {
     const result = list.slice() as List;
     for (let row = 0; row < order.length; row++) result[row] = list[order[row]];
@@ -23,7 +26,9 @@ function sortedByScore(table: ClassTable): ClassTable {
   return {
     ...table,
     scores: reorder(table.scores),
+    orders: reorder(table.orders),
     places: reorder(table.places),
+    images: reorder(table.images),
     outcomes: table.outcomes.map(reorder),
   };
 }
@@ -36,22 +41,26 @@ export function tabulate(images: readonly ImageRecord[], classCount: number, set
   const tables = range(classCount).map((classId) => ({
     labels: areaRanges.map(() => 0),
     scores: new Float64Array(sizes[classId]),
+    orders: new Int32Array(sizes[classId]),
     places: new Int32Array(sizes[classId]),
+    images: new Int32Array(sizes[classId]),
     outcomes: areaRanges.map(() => new Uint32Array(sizes[classId])),
   }));
 
   const filled = new Int32Array(classCount);
-  for (const image of images) {
+  for (const [position, image] of images.entries()) {
     image.labels.classIds.forEach((classId, label) => {
       areaRanges.forEach((areas, index) => (tables[classId].labels[index] += Number(counts(image, label, areas))));
     });
     const { outcomes, places } = matchImage(image, settings);
-    const { classIds, scores } = image.detections;
+    const { classIds, scores, orders } = image.detections;
     for (let detection = 0; detection < classIds.length; detection++) {
       const table = tables[classIds[detection]];
       const row = filled[classIds[detection]]++;
       table.scores[row] = scores[detection];
+      table.orders[row] = orders[detection];
       table.places[row] = places[detection];
+      table.images[row] = position;
       for (let index = 0; index < areaRanges.length; index++) {
         table.outcomes[index][row] = outcomes[detection * areaRanges.length + index];
       }

@@ -40,3 +40,15 @@ export function confidenceCurves(table: ClassTable, protocol: Protocol): Confide
 export function meanCurve(curves: readonly number[][], length: number): number[] {
   return range(length).map((index) => mean(curves.map((curve) => curve[index])));
 }
+
+/** Where precision meets recall as the confidence rises, or where they come closest if they never cross. */
+export function breakEvenPoint({ precision, recall }: ConfidenceCurves): { value: number; confidence: number } {
+  const gaps = recall.map((value, k) => value - precision[k]);
+  const crossing = gaps.findIndex((gap, k) => gap >= 0 && gaps[k + 1] < 0);
+  const distances = gaps.map((gap, k) => (recall[k] > 0 ? Math.abs(gap) : Infinity));
+  const k = crossing >= 0 ? crossing : distances.indexOf(Math.min(...distances));
+  const share = crossing >= 0 ? gaps[k] / (gaps[k] - gaps[k + 1]) : 0;
+  const at = (curve: number[]): number => curve[k] + (share && share * (curve[k + 1] - curve[k]));
+  // Without a crossing, the lower of the two is what the model does reach in both.
+  return { value: Math.min(at(precision), at(recall)), confidence: at(CONFIDENCES) };
+}

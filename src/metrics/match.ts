@@ -1,7 +1,7 @@
 // The one place where detections are paired with labels. The protocols only configure it.
 import { measured, overlap } from './overlap.js';
 import type { Protocol } from './protocols.js';
-import { BOX_STRIDE, CROWD, type ImageRecord } from './records.js';
+import { BOX_STRIDE, CROWD, type DetectionList, type ImageRecord } from './records.js';
 
 export type AreaRange = readonly [min: number, max: number];
 export const ANY_AREA: AreaRange = [0, 1e10];
@@ -95,7 +95,7 @@ export function matchImage(image: ImageRecord, settings: MatchSettings): ImageMa
   const outcomes = new Uint32Array(scores.length * areaRanges.length);
   const places = new Int32Array(scores.length);
   const seen: number[] = [];
-  for (const detection of byFallingScore(scores)) {
+  for (const detection of byFallingScore(detections)) {
     const classId = classIds[detection];
     places[detection] = seen[classId] ?? 0;
     seen[classId] = places[detection] + 1;
@@ -116,9 +116,9 @@ export function matchImage(image: ImageRecord, settings: MatchSettings): ImageMa
   return { outcomes, places };
 }
 
-/** Indices by falling score, with equal scores in their given order. */
-export function byFallingScore(scores: Float64Array): number[] {
+/** Indices by falling score, then by rising order, then as given. */
+export function byFallingScore({ scores, orders }: Pick<DetectionList, 'scores' | 'orders'>): number[] {
   const order: number[] = [];
   for (let index = 0; index < scores.length; index++) order.push(index);
-  return order.sort((a, b) => scores[b] - scores[a]);
+  return order.sort((a, b) => scores[b] - scores[a] || orders[a] - orders[b]);
 }

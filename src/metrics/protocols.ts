@@ -25,7 +25,14 @@ export interface Protocol {
   averagePrecision(ranking: Ranking): number;
 }
 
-const yoloCurve = (ranking: Ranking): number[] => slopedPrecision(ranking, (recall) => recall + 0.01);
+function slopedArea(
+  closingRecall: (finalRecall: number) => number,
+): Pick<Protocol, 'precisionCurve' | 'averagePrecision'> {
+  const precisionCurve = (ranking: Ranking): number[] => slopedPrecision(ranking, closingRecall);
+  return { precisionCurve, averagePrecision: (ranking) => trapezoidMean(precisionCurve(ranking)) };
+}
+
+export const yolov5Area = slopedArea(() => 1);
 
 export const protocols = {
   coco: {
@@ -61,8 +68,7 @@ export const protocols = {
     keepCrowds: false,
     maxDetections: Infinity,
     interpolateScores: true,
-    precisionCurve: yoloCurve,
-    averagePrecision: (ranking) => trapezoidMean(yoloCurve(ranking)),
+    ...slopedArea((recall) => recall + 0.01),
   },
 } satisfies Record<string, Protocol>;
 

@@ -19,6 +19,8 @@ export interface Prediction {
   box: ArrayLike<number>;
   classId: number;
   score: number;
+  /** An integer that settles equal scores, lower first. Default 0: by image id, then by place in the list. */
+  order?: number;
 }
 
 export interface ImageInput {
@@ -31,8 +33,8 @@ export interface ImageInput {
   detections: readonly Prediction[];
 }
 
-export interface InputFormat {
-  classCount: number;
+interface InputFormat {
+  classes: readonly string[];
   boxFormat: BoxFormat;
   normalized: boolean;
 }
@@ -45,7 +47,8 @@ function readBoxes(
   format: InputFormat,
   fail: Fail,
 ): BoxList {
-  const { classCount, boxFormat, normalized } = format;
+  const { boxFormat, normalized } = format;
+  const classCount = format.classes.length;
   const [scaleX, scaleY] = normalized ? [image.width!, image.height!] : [1, 1];
   const coordinates = new Float64Array(items.length * BOX_STRIDE);
   const classIds = new Int32Array(items.length);
@@ -98,10 +101,18 @@ export function readImageInput(image: ImageInput, position: number, format: Inpu
 
   const detectionBoxes = readBoxes(detections, image, format, failure('detection'));
   const scores = new Float64Array(detections.length);
-  detections.forEach(({ score }: Prediction, index) => {
+  const orders = new Int32Array(detections.length);
+  detections.forEach(({ score, order = 0 }: Prediction, index) => {
     if (!Number.isFinite(score))
       failure('detection')(index, `the score must be a finite number, but is ${show(score)}`);
     scores[index] = score;
+    orders[index] = order;
   });
-  return { id, width, height, labels: { ...labelBoxes, flags, areas }, detections: { ...detectionBoxes, scores } };
+  return {
+    id,
+    width,
+    height,
+    labels: { ...labelBoxes, flags, areas },
+    detections: { ...detectionBoxes, scores, orders },
+  };
 }

@@ -18,6 +18,8 @@ export interface LabelList extends BoxList {
 
 export interface DetectionList extends BoxList {
   scores: Float64Array;
+  /** Of equal scores, the lower order ranks first. */
+  orders: Int32Array;
 }
 
 /** One image's labels and detections. It is plain data, so it can cross between workers. */
@@ -27,4 +29,12 @@ export interface ImageRecord {
   height: number;
   labels: LabelList;
   detections: DetectionList;
+}
+
+/** Numbers rise, then strings rise, then images without an id keep their order. */
+export function inIdOrder(images: readonly ImageRecord[]): ImageRecord[] {
+  return images.toSorted(({ id: a }, { id: b }) => {
+    if (typeof a !== typeof b) return typeof a < typeof b ? -1 : 1;
+    return a === b ? 0 : a! < b! ? -1 : 1;
+  });
 }

@@ -1,8 +1,19 @@
 import { mean } from '../support/numbers.js';
-import { type ClassTable, rank } from './class-table.js';
-import { type ConfidenceCurves, confidenceCurves, CONFIDENCES, meanCurve } from './confidence-curves.js';
-import { IOU_THRESHOLDS, type Protocol, type ProtocolName, protocols } from './protocols.js';
+import { type ClassTable, rank, tabulate } from './class-table.js';
+import {
+  breakEvenPoint,
+  type ConfidenceCurves,
+  confidenceCurves,
+  CONFIDENCES,
+  meanCurve,
+} from './confidence-curves.js';
+import { confusionMatrix } from './confusion.js';
+import { type ClassCount, countingErrors } from './counting.js';
+import { cocoStats, type VocSummary, vocSummary } from './protocol-summaries.js';
+import { IOU_THRESHOLDS, type Protocol, type ProtocolName } from './protocols.js';
 import { RECALL_SAMPLES } from './ranking.js';
+import type { ImageRecord } from './records.js';
+import { matchSettingsOf, type MetricsSettings } from './settings.js';
 
 export interface ClassMetrics {
   classId: number;
@@ -11,18 +22,22 @@ export interface ClassMetrics {
   ap50: number;
   ap75: number;
   ap50To95: number;
+  /** The highest recall, averaged over the ten IoU thresholds. */
+  averageRecall: number;
   /** These three are read at the overall `confidence`. */
   precision: number;
   recall: number;
   f1: number;
   /** Precision at IoU 0.5 for the recalls 0, 0.01, ... 1. */
   prCurve: number[];
+  curves: ConfidenceCurves;
 }
 
 /** Every overall figure is a mean over the classes that have labels, and 0 if there are none. */
 export interface Metrics {
   protocol: ProtocolName;
   images: number;
+  classes: string[];
   map50: number;
   map75: number;
   map50To95: number;
@@ -36,9 +51,20 @@ export interface Metrics {
   /** Precision at IoU 0.5 for the recalls 0, 0.01, ... 1. */
   prCurve: number[];
   curves: ConfidenceCurves;
+  /** Where mean precision equals mean recall. */
+  breakEven: { value: number; confidence: number };
+  /** The next two take the detections above this score. */
+  countThreshold: number;
+  /** Counts by [predicted][true] class, with the background last. */
+  confusionMatrix: number[][];
+  counting: ClassCount[];
+  /** COCO protocol only: pycocotools' twelve numbers in its order, with -1 where there was nothing to average. */
+  stats?: number[];
+  /** VOC protocol only. */
+  voc?: VocSummary;
 }
 
-type AveragePrecisions = Pick<ClassMetrics, 'ap50' | 'ap75' | 'ap50To95' | 'prCurve'>;
+type AveragePrecisions = Pick<ClassMetrics, 'ap50' | 'ap75' | 'ap50To95' | 'averageRecall' | 'prCurve'>;
 
 function averagePrecisions(table: ClassTable, protocol: Protocol): AveragePrecisions {
   const { maxDetections } = protocol;
@@ -48,12 +74,15 @@ function averagePrecisions(table: ClassTable, protocol: Protocol): AveragePrecis
     ap50: values[0],
     ap75: values[IOU_THRESHOLDS.indexOf(0.75)],
     ap50To95: mean(values),
+    averageRecall: mean(rankings.map(({ hitRanks, labels }) => hitRanks.length / labels)),
     prCurve: protocol.precisionCurve(rankings[0]),
   };
 }
 
-export function summarize(tables: ClassTable[], classes: string[], name: ProtocolName, images: number): Metrics {
-  const protocol = protocols[name];
+export function summarize(images: readonly ImageRecord[], settings: MetricsSettings): Metrics {
+  const { classes, countThreshold } = settings;
+  const protocol = matchSettingsOf(settings);
+  const tables = tabulate(images, classes.length, protocol);
   const labelled = [...tables.keys()].filter((classId) => tables[classId].labels[0] > 0);
   const classCurves = labelled.map((classId) => confidenceCurves(tables[classId], protocol));
   const overall = (key: keyof ConfidenceCurves): number[] =>
@@ -75,11 +104,13 @@ export function summarize(tables: ClassTable[], classes: string[], name: Protoco
     labels: tables[classId].labels[0],
     ...atBest(classCurves[index]),
     ...averagePrecisions(tables[classId], protocol),
+    curves: classCurves[index],
   }));
 
   return {
-    protocol: name,
-    images,
+    protocol: settings.protocol,
+    images: images.length,
+    classes: [...classes],
     map50: mean(perClass.map((row) => row.ap50)),
     map75: mean(perClass.map((row) => row.ap75)),
     map50To95: mean(perClass.map((row) => row.ap50To95)),
@@ -91,5 +122,11 @@ export function summarize(tables: ClassTable[], classes: string[], name: Protoco
       RECALL_SAMPLES.length,
     ),
     curves,
+    breakEven: breakEvenPoint(curves),
+    countThreshold,
+    confusionMatrix: confusionMatrix(images, classes.length, countThreshold),
+    counting: countingErrors(images, classes, countThreshold),
+    ...(settings.protocol === 'coco' && { stats: cocoStats(tables) }),
+    ...(settings.protocol === 'voc' && { voc: vocSummary(images, classes.length, protocol, settings.vocIouThreshold) }),
   };
 }

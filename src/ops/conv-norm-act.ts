@@ -1,7 +1,6 @@
 // Convolution, bias, batch norm and activation as one op with one gradient. The tape keeps two feature maps
 // for it, the input and the convolution's output, where separate ops would keep six.
 import * as tf from '@tensorflow/tfjs';
-import { activations } from './activations.js';
 import { currentKernels } from './current-kernels.js';
 import type { ConvNormAct, Kernels } from './kernels.js';
 import { normalizeGradient, positionCount, POSITIONS } from './portable/batch-norm.js';
@@ -30,7 +29,7 @@ function forward(kernels: Kernels, x: tf.Tensor, steps: ConvNormAct, onStatistic
   const normalized = batch?.output ?? (norm ? kernels.normalize(raw, norm) : raw);
   const { mean, variance } = batch ?? norm ?? {};
   return {
-    output: activation === 'linear' ? tf.clone(normalized) : activations[activation].apply(normalized),
+    output: activation === 'linear' ? tf.clone(normalized) : kernels.activate(normalized, activation),
     saved: { x, kernel: conv?.kernel, gamma: norm?.gamma, beta: norm?.beta, raw, mean, variance },
     reserves: batch?.reserves ?? [],
   };

@@ -10,6 +10,8 @@ export interface ConvNormAct {
   activation: Activation;
 }
 
+export type FusedConv = ConvNormAct & Required<Pick<ConvNormAct, 'conv'>>;
+
 export interface BatchNormResult {
   output: tf.Tensor;
   mean: tf.Tensor;
@@ -37,11 +39,12 @@ export interface Kernels {
   normalizeBatch(x: tf.Tensor, norm: Norm<tf.Tensor>): BatchNormResult;
   /** `norm` holds the statistics that `normalizeBatch` returned. */
   normalizeBatchGradient(dy: tf.Tensor, x: tf.Tensor, norm: Norm<tf.Tensor>, reserves: tf.Tensor[]): NormGradients;
+  activate(x: tf.Tensor, activation: Exclude<Activation, 'linear'>): tf.Tensor;
   activationGradient(dy: tf.Tensor, x: tf.Tensor, activation: Exclude<Activation, 'linear'>): tf.Tensor;
   maxPoolGradient(dy: tf.Tensor, x: tf.Tensor, y: tf.Tensor, size: number, stride: number): tf.Tensor;
   resizeGradient(dy: tf.Tensor, x: tf.Tensor): tf.Tensor;
   /** All the steps as one kernel, for when no gradient is wanted. */
-  inferConv?(x: tf.Tensor, steps: ConvNormAct & Required<Pick<ConvNormAct, 'conv'>>): tf.Tensor;
+  inferConv?(x: tf.Tensor, steps: FusedConv): tf.Tensor;
 }
 
 /** Runs a TensorFlow.js kernel that has no public function. */

@@ -1,18 +1,18 @@
 import type * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sizeOf } from '../boxes/box.js';
-import type { NmsSettings } from '../boxes/nms.js';
 import { checkSamples, type Sample } from '../data/dataset.js';
 import type { RgbImage } from '../data/image.js';
 import { readSample } from '../data/image-cache.js';
 import { applyLetterbox, planLetterbox } from '../data/letterbox.js';
-import { findBoxes, type Frame, nmsRules } from '../detect/find-boxes.js';
+import { BoxFinder, finderRules, type FinderSettings, type Frame } from '../detect/box-finder.js';
 import { MetricsAccumulator } from '../metrics/accumulator.js';
 import { PROTOCOL_NAMES, type ProtocolName } from '../metrics/protocols.js';
 import type { Metrics } from '../metrics/summarize.js';
 import { describeDetector, imageSizeRule } from '../models/detector-info.js';
+import { range } from '../support/numbers.js';
 import { option, readOptions } from '../support/options.js';
 
-interface EvaluateSettings extends NmsSettings {
+interface EvaluateSettings extends FinderSettings {
   /** Default: the size that the model was trained at, else 640. */
   imageSize: ImageSize;
   /** Default 'coco'. */
@@ -25,16 +25,21 @@ interface EvaluateSettings extends NmsSettings {
 
 export type EvaluateOptions = Partial<EvaluateSettings>;
 
+export interface Evaluation extends Metrics {
+  /** The boxes behind the figures, for `bootstrapMap` and `compareModels`. It is left out of JSON. */
+  readonly accumulator: MetricsAccumulator;
+}
+
 /** `evaluate`, with pictures from `read`, which may have resized them to fit already. */
 export async function evaluateWith(
   read: (sample: Sample) => Promise<RgbImage>,
   model: tf.LayersModel,
   samples: readonly Sample[],
   options: EvaluateOptions,
-): Promise<Metrics> {
+): Promise<Evaluation> {
   const info = describeDetector(model);
   const settings = readOptions<EvaluateSettings>('evaluate', options, {
-    ...nmsRules({ scoreThreshold: 0.001, iouThreshold: 0.6, multiLabel: true }),
+    ...finderRules({ scoreThreshold: 0.001, iouThreshold: 0.6, multiLabel: true }),
     imageSize: imageSizeRule(info),
     protocol: option.oneOf(PROTOCOL_NAMES).default('coco'),
     batchSize: option.integer().default(8),
@@ -44,19 +49,26 @@ export async function evaluateWith(
   if (samples.length === 0) throw new Error('evaluate: there are no samples to score.');
 
   const accumulator = new MetricsAccumulator({ classes: info.classes, protocol: settings.protocol });
-  for (let start = 0; start < samples.length; start += settings.batchSize) {
-    const batch = samples.slice(start, start + settings.batchSize);
-    const frames: Frame[] = [];
-    for (const sample of batch) {
-      const letterbox = planLetterbox(sample, sizeOf(settings.imageSize));
-      frames.push({ letterbox, image: applyLetterbox(await read(sample), letterbox, settings.antialias) });
+  const batchSize = Math.min(settings.batchSize, samples.length);
+  const finder = new BoxFinder(model, info, settings);
+  try {
+    for (let start = 0; start < samples.length; start += batchSize) {
+      const batch = samples.slice(start, start + batchSize);
+      const frames: Frame[] = [];
+      for (const sample of batch) {
+        const letterbox = planLetterbox(sample, sizeOf(settings.imageSize));
+        frames.push({ letterbox, image: applyLetterbox(await read(sample), letterbox, settings.antialias) });
+      }
+      // Filling up the last batch costs less than compiling for its size.
+      const found = await finder.find(range(batchSize).map((index) => frames[index] ?? frames[0]));
+      batch.forEach(({ width, height, objects }, index) => {
+        accumulator.update({ width, height, labels: objects, detections: found[index] });
+      });
     }
-    const found = await findBoxes(model, info, frames, settings);
-    batch.forEach(({ width, height, objects }, index) => {
-      accumulator.update({ width, height, labels: objects, detections: found[index] });
-    });
+  } finally {
+    finder.dispose();
   }
-  return accumulator.compute();
+  return Object.defineProperty(accumulator.compute(), 'accumulator', { value: accumulator }) as Evaluation;
 }
 
 /** Scores a detector on labelled samples. */
@@ -64,6 +76,6 @@ export function evaluate(
   model: tf.LayersModel,
   samples: readonly Sample[],
   options: EvaluateOptions = {},
-): Promise<Metrics> {
+): Promise<Evaluation> {
   return evaluateWith(readSample, model, samples, options);
 }

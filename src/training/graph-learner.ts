@@ -12,19 +12,13 @@ export class GraphLearner implements Learner {
   private heads: tf.Tensor[] = [];
 
   constructor(eager: EagerLearner, imageShape: number[]) {
-    const recorder = new Recorder(eager.variables);
-    try {
-      tf.tidy(() => {
-        const images = tf.zeros(imageShape);
-        const gradients = recorder.phase([images], () => eager.forward(images)).map((head) => tf.zeros(head.shape));
-        const rates = Object.fromEntries(RATE_NAMES.map((name) => [name, tf.scalar(0)])) as StepRates<tf.Scalar>;
-        recorder.phase([...gradients, ...Object.values(rates)], () => (eager.backward(gradients, rates), []));
-        recorder.phase([], () => eager.averagedWeights());
-      });
-      this.recording = recorder.finish();
-    } finally {
-      recorder.dispose();
-    }
+    this.recording = Recorder.record(eager.variables, (recorder) => {
+      const images = tf.zeros(imageShape);
+      const gradients = recorder.phase([images], () => eager.forward(images)).map((head) => tf.zeros(head.shape));
+      const rates = Object.fromEntries(RATE_NAMES.map((name) => [name, tf.scalar(0)])) as StepRates<tf.Scalar>;
+      recorder.phase([...gradients, ...Object.values(rates)], () => (eager.backward(gradients, rates), []));
+      recorder.phase([], () => eager.averagedWeights());
+    });
   }
 
   forward(images: tf.Tensor): tf.Tensor[] {

@@ -48,7 +48,8 @@ export class EagerLearner implements Learner {
     this.tape = new Tape(() => {
       const heads = [model.apply(images, { training: true })].flat() as tf.Tensor[];
       // The detection loss is a sum over the batch, so the regularisers count once for each image too.
-      return [...heads, ...model.calculateLosses().map((penalty) => tf.mul(penalty, images.shape[0]))];
+      const penalties = model.layers.flatMap((layer) => layer.calculateLosses());
+      return [...heads, ...penalties.map((penalty) => tf.mul(penalty, images.shape[0]))];
     });
     return this.tape.outputs.slice(0, model.outputs.length);
   }

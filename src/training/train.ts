@@ -32,6 +32,9 @@ export interface TrainResult {
   fallbackReason?: string;
 }
 
+/** Each epoch's weights would be compiled anew, which takes about as long as scoring this many samples op by op. */
+const MIN_SAMPLES_TO_COMPILE_FOR = 200;
+
 interface Run {
   model: tf.LayersModel;
   info: DetectorInfo;
@@ -91,7 +94,8 @@ async function withWeights(model: tf.LayersModel, weights: tf.Tensor[], action: 
 async function validate({ model, data, settings, cache }: Run): Promise<Metrics | undefined> {
   if (!data.val?.length) return undefined;
   const { imageSize, batchSize } = settings;
-  return evaluateWith((sample) => cache.read(sample), model, data.val, { imageSize, batchSize });
+  const compile = settings.compile && data.val.length >= MIN_SAMPLES_TO_COMPILE_FOR;
+  return evaluateWith((sample) => cache.read(sample), model, data.val, { imageSize, batchSize, compile });
 }
 
 const fitness = (metrics?: Metrics): number => (metrics ? 0.1 * metrics.map50 + 0.9 * metrics.map50To95 : 0);

@@ -20,8 +20,6 @@ export interface Recording {
   session: Session;
   /** One for each phase, in order. */
   entries: Entry[];
-  /** Sets the graph's variables. It takes one tensor for each variable that the recorder was given. */
-  load: Entry;
 }
 
 export class Recorder {
@@ -33,8 +31,21 @@ export class Recorder {
   private readonly originals: tf.Tensor[];
   private readonly read = nativeBackend().readSync.bind(nativeBackend());
 
-  /** `variables` become the graph's own. Every other tensor that a phase reads from outside is a constant. */
-  constructor(private readonly variables: readonly tf.Variable[]) {
+  /**
+   * Loads the phases that `describe` runs as a graph. It gets its own copy of `variables`, which are left as they
+   * were. Every other tensor that a phase reads from outside becomes a constant.
+   */
+  static record(variables: readonly tf.Variable[], describe: (recorder: Recorder) => void): Recording {
+    const recorder = new Recorder(variables);
+    try {
+      tf.tidy(() => describe(recorder));
+      return recorder.finish();
+    } finally {
+      recorder.restore();
+    }
+  }
+
+  private constructor(private readonly variables: readonly tf.Variable[]) {
     requireHost();
     this.handles = variables.map((variable) => this.graph.variable(variable));
     this.originals = variables.map((variable) => tf.keep(tf.clone(variable)));
@@ -69,8 +80,7 @@ export class Recorder {
     return outputs;
   }
 
-  /** Loads the graph, with its variables as they were before the first phase. */
-  finish(): Recording {
+  private finish(): Recording {
     const { graph, variables, handles } = this;
     const feeds = variables.map((variable) => graph.placeholder(variable));
     const assignments = feeds.map((feed, index) => graph.assign(handles[index], feed, variables[index]));
@@ -82,11 +92,10 @@ export class Recorder {
     }));
     const session = new Session(graph);
     session.run(load, this.originals);
-    return { session, entries, load };
+    return { session, entries };
   }
 
-  /** Undoes what the phases did to the variables. */
-  dispose(): void {
+  private restore(): void {
     this.variables.forEach((variable, index) => variable.assign(this.originals[index]));
     tf.dispose(this.originals);
   }

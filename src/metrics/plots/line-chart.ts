@@ -1,4 +1,5 @@
-import { element, INK, shorten, svgDocument, text, textWidth } from './svg.js';
+import { range } from '../../support/numbers.js';
+import { element, INK, shorten, svgDocument, text, textWidth, title as heading } from './svg.js';
 
 export interface Stroke {
   stroke: string;
@@ -12,6 +13,8 @@ export interface Series {
   /** Follows the name in the legend, and is never shortened. */
   note?: string;
   points: (readonly [x: number, y: number])[];
+  /** A point to mark with a dot. */
+  mark?: readonly [x: number, y: number];
   style: Stroke;
 }
 
@@ -33,6 +36,7 @@ const COLOURS = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#d55e00
 const DASHES = [undefined, '7 3', '2 2', '8 2 2 2'];
 
 export const MEAN_STROKE: Stroke = { stroke: INK, 'stroke-width': 3 };
+export const GUIDE_STROKE: Stroke = { stroke: '#777', 'stroke-width': 1, 'stroke-dasharray': '4 4' };
 export const FAINT_STROKE: Stroke = { stroke: '#c4c4c4', 'stroke-width': 0.8 };
 
 export function seriesStroke(index: number): Stroke {
@@ -40,7 +44,14 @@ export function seriesStroke(index: number): Stroke {
   return { stroke: COLOURS[index % COLOURS.length], 'stroke-width': 1.6, 'stroke-dasharray': dash };
 }
 
-export const unitAxis = (label: string): ChartAxis => ({ label, ticks: [0, 0.2, 0.4, 0.6, 0.8, 1] });
+/** An axis from 0 that covers `max` in up to six round steps. */
+export function axisUpTo(label: string, max: number): ChartAxis {
+  const power = 10 ** Math.floor(Math.log10(max / 6));
+  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => 6 * size >= max)!;
+  return { label, ticks: range(Math.ceil(max / step) + 1).map((index) => Number((index * step).toPrecision(6))) };
+}
+
+export const unitAxis = (label: string): ChartAxis => axisUpTo(label, 1);
 
 const FRAME = { left: 64, top: 40, right: 444, bottom: 380 };
 const LEGEND = { left: FRAME.right + 20, swatch: 34, rowHeight: 20, nameWidth: 220 };
@@ -62,14 +73,14 @@ export function lineChart({ title, x, y, series }: LineChart): string {
   const centred = { 'text-anchor': 'middle' };
 
   const entries = series.flatMap(({ name, note, style }) =>
-    name === undefined ? [] : [{ label: [shorten(name, LEGEND.nameWidth), note].filter(Boolean).join('  '), style }],
+    name === undefined ? [] : [{ label: [shorten(name, LEGEND.nameWidth), note].filter(Boolean).join(': '), style }],
   );
   const rowY = (row: number): number => top + 8 + row * LEGEND.rowHeight;
   const legendRight = LEGEND.left + Math.max(0, ...entries.map(({ label }) => LEGEND.swatch + textWidth(label)));
   const width = Math.ceil(Math.max(legendRight, left + 1.25 * textWidth(title))) + 12;
 
   return svgDocument(title, width, Math.max(bottom + 52, rowY(entries.length)), [
-    text(title, left, top - 20, { 'font-size': 14, 'font-weight': 'bold' }),
+    heading(title, left),
     ...x.ticks.map(
       (tick) =>
         line(
@@ -98,6 +109,18 @@ export function lineChart({ title, x, y, series }: LineChart): string {
         points.map(([a, b]) => [toX(a), toY(b)]),
         style,
       ),
+    ),
+    ...series.map(({ mark, style }) =>
+      mark
+        ? element('circle', {
+            cx: toX(mark[0]),
+            cy: toY(mark[1]),
+            r: 5,
+            fill: style.stroke,
+            stroke: '#fff',
+            'stroke-width': 1.5,
+          })
+        : '',
     ),
     ...entries.map(
       ({ label, style }, row) =>

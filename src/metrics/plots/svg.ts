@@ -22,6 +22,9 @@ export function text(content: string, x: number, y: number, attributes: Attribut
   return element('text', { x, y, dy: '0.35em', ...attributes }, escape(content));
 }
 
+export const title = (content: string, left: number): string =>
+  text(content, left, 20, { 'font-size': 14, 'font-weight': 'bold' });
+
 /** An estimate that errs on the wide side, since there is no DOM to measure with. */
 export function textWidth(content: string): number {
   let ems = 0;
@@ -48,7 +51,7 @@ export function shorten(name: string, maxWidth: number): string {
   return ends(count);
 }
 
-export function svgDocument(title: string, width: number, height: number, children: string[]): string {
+export function svgDocument(description: string, width: number, height: number, children: string[]): string {
   return element(
     'svg',
     {
@@ -61,7 +64,7 @@ export function svgDocument(title: string, width: number, height: number, childr
       'font-size': FONT_SIZE,
       fill: INK,
     },
-    element('title', {}, escape(title)),
+    element('title', {}, escape(description)),
     element('rect', { width, height, fill: '#fff' }),
     ...children,
   );

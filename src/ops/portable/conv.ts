@@ -10,7 +10,8 @@ export function namedPadding(
   { stride, padding }: ConvGeometry,
 ): 'same' | 'valid' | undefined {
   if (padding.flat().every((zeros) => zeros === 0)) return 'valid';
-  return String(padding) === String(samePadding(x.shape, kernel.shape, stride)) ? 'same' : undefined;
+  // The wasm backend gets 'same' wrong at some strides.
+  return stride === 1 && String(padding) === String(samePadding(x.shape, kernel.shape, stride)) ? 'same' : undefined;
 }
 
 export function padImages(x: tf.Tensor, padding: Padding): tf.Tensor {

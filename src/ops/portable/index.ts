@@ -13,6 +13,7 @@ export const portableKernels: Kernels = {
   normalize,
   normalizeBatch,
   normalizeBatchGradient,
+  activate: (x, activation) => activations[activation].apply(x),
   activationGradient: (dy, x, activation) => tf.mul(dy, activations[activation].slope(x)),
   resizeGradient: (dy, x) => runKernel(tf.ResizeNearestNeighborGrad, { dy, images: x }, { alignCorners: false }),
   maxPoolGradient: (dy, x, y, size, stride) =>

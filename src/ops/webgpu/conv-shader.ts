@@ -1,5 +1,4 @@
-// Direct convolution. Each invocation keeps a tile of pixels by channel vectors in registers, and all the
-// invocations of a workgroup read the same kernel values.
+// Direct convolution. Each invocation keeps a tile of pixels by channel vectors in registers.
 import { range } from '../../support/numbers.js';
 import type { Activation } from '../activations.js';
 import type { ConvGeometry } from '../feature.js';
@@ -16,11 +15,26 @@ import {
 export interface Tile {
   pixels: number;
   vectors: number;
+  /** How many of a workgroup's invocations lie along the channels. With 1, all read the same kernel values. */
+  across: number;
 }
+
+/** The tilings that `compile` times. Op-by-op execution takes the first. */
+export const TILES: readonly Tile[] = [
+  { pixels: 2, vectors: 4, across: 1 },
+  { pixels: 4, vectors: 2, across: 1 },
+  { pixels: 4, vectors: 2, across: 8 },
+  { pixels: 2, vectors: 1, across: 16 },
+];
+
+export const DEPTHWISE_TILE: Tile = { pixels: 2, vectors: 2, across: 1 };
 
 export interface ConvShader extends ConvGeometry {
   kernelShape: readonly number[];
+  /** The distance between the input's values, with zeros between. It is the stride in an input gradient. */
+  spread?: number;
   activation: Activation;
+  /** 1 in a depthwise convolution with a multiplier, where neighbouring outputs read different inputs. */
   inLanes: Lanes;
   /** Also the width of the kernel's loads. */
   outLanes: Lanes;
@@ -43,33 +57,41 @@ function outChannelsOf({ kernelShape, depthwise }: ConvShader): number {
   return depthwise ? kernelShape[2] * kernelShape[3] : kernelShape[3];
 }
 
-/** The tile is narrowed to a divisor of the channel vectors, so that no channel needs a bounds check. */
-function vectorsPerTile(shader: ConvShader): number {
+/** The tile, narrowed to divide the channel vectors, so that no channel needs a bounds check. */
+function fittedTile(shader: ConvShader): Tile {
   const outVectors = outChannelsOf(shader) / shader.outLanes;
-  return range(shader.tile.vectors + 1).findLast((count) => outVectors % count === 0)!;
+  const vectors = range(shader.tile.vectors + 1).findLast((count) => outVectors % count === 0)!;
+  let { across } = shader.tile;
+  while (outVectors % (vectors * across) !== 0) across /= 2;
+  return { ...shader.tile, vectors, across };
 }
 
 export function convWorkgroups(shader: ConvShader, outPixels: number): [number, number, number] {
+  const { pixels, vectors, across } = fittedTile(shader);
   return workgroupGrid(
-    Math.ceil(outPixels / (WORKGROUP_SIZE * shader.tile.pixels)),
-    outChannelsOf(shader) / shader.outLanes / vectorsPerTile(shader),
+    Math.ceil((outPixels * across) / (WORKGROUP_SIZE * pixels)),
+    outChannelsOf(shader) / shader.outLanes / (vectors * across),
   );
 }
 
 /** Adds one kernel position's products to the sums. */
 function accumulateTap(shader: ConvShader, access: ConvAccess): string {
   const { inLanes, outLanes, kernelShape, tile } = shader;
-  const vectors = vectorsPerTile(shader);
+  const { vectors } = fittedTile(shader);
   const outVectors = outChannelsOf(shader) / outLanes;
   const input = (p: number, vector: string): string =>
     `select(${vectorType(inLanes)}(0.0), ${access.read(`source${p}`, vector)}, inside${p})`;
 
   if (shader.depthwise) {
+    const inputFor = (p: number, vector: string): string =>
+      inLanes === outLanes
+        ? input(p, `(${vector}) / ${kernelShape[3]}`)
+        : `vec4(${range(4).map((lane) => input(p, `((${vector}) * 4 + ${lane}) / ${kernelShape[3]}`))})`;
     return unrolled(
       vectors,
       (v) => `
         let k${v} = ${access.readKernel(`tap * ${outVectors} + firstVector + ${v}`)};
-        ${unrolled(tile.pixels, (p) => `sum${p}_${v} += ${input(p, `(firstVector + ${v}) / ${kernelShape[3]}`)} * k${v};`)}`,
+        ${unrolled(tile.pixels, (p) => `sum${p}_${v} += ${inputFor(p, `firstVector + ${v}`)} * k${v};`)}`,
     );
   }
   const multiplyLane = (v: number, lane: number): string => `
@@ -85,9 +107,10 @@ function accumulateTap(shader: ConvShader, access: ConvAccess): string {
 
 /** The body of the entry point. It expects `workgroupId`, `numWorkgroups` and `localIndex` in scope. */
 export function convShaderBody(shader: ConvShader, access: ConvAccess): string {
-  const { stride, padding, tile } = shader;
+  const { stride, spread = 1, padding, tile } = shader;
   const [kernelHeight, kernelWidth] = shader.kernelShape;
-  const vectors = vectorsPerTile(shader);
+  const { vectors, across } = fittedTile(shader);
+  const down = WORKGROUP_SIZE / across;
   const type = vectorType(shader.outLanes);
   const store = (p: number, v: number): string => `{
     let value = ${access.adjust(`sum${p}_${v}`, `firstVector + ${v}`)};
@@ -97,13 +120,13 @@ export function convShaderBody(shader: ConvShader, access: ConvAccess): string {
     let inShape = ${access.inShape};
     let outShape = ${access.outShape};
     let pixelCount = outShape[0] * outShape[1] * outShape[2];
-    let firstPixel = ${WORKGROUP_INDEX} * ${WORKGROUP_SIZE * tile.pixels} + i32(localIndex);
-    let firstVector = i32(workgroupId.y) * ${vectors};
+    let firstPixel = ${WORKGROUP_INDEX} * ${down * tile.pixels} + i32(localIndex) / ${across};
+    let firstVector = (i32(workgroupId.y) * ${across}${across > 1 ? ` + i32(localIndex) % ${across}` : ''}) * ${vectors};
     if (firstPixel >= pixelCount) { return; }
     ${unrolled(
       tile.pixels,
       (p) => `
-      let pixel${p} = firstPixel + ${p * WORKGROUP_SIZE};
+      let pixel${p} = firstPixel + ${p * down};
       let line${p} = pixel${p} / outShape[2];
       let image${p} = line${p} / outShape[1];
       let top${p} = (line${p} - image${p} * outShape[1]) * ${stride} - ${padding[0][0]};
@@ -114,8 +137,9 @@ export function convShaderBody(shader: ConvShader, access: ConvAccess): string {
       ${unrolled(
         tile.pixels,
         (p) => `
-        let at${p} = vec2(top${p} + tap / ${kernelWidth}, left${p} + tap % ${kernelWidth});
-        let inside${p} = pixel${p} < pixelCount && all(at${p} >= vec2(0)) && all(at${p} < inShape.yz);
+        let point${p} = vec2(top${p} + tap / ${kernelWidth}, left${p} + tap % ${kernelWidth});
+        let at${p} = point${p} / ${spread};
+        let inside${p} = pixel${p} < pixelCount && all((point${p} >= vec2(0)) & (at${p} < inShape.yz) & (at${p} * ${spread} == point${p}));
         let source${p} = select(0, (image${p} * inShape[1] + at${p}.x) * inShape[2] + at${p}.y, inside${p});`,
       )}
       ${accumulateTap(shader, access)}

@@ -1,23 +1,26 @@
-import type { Kernels } from '../kernels.js';
-import { convOutputShape } from '../shapes.js';
-import { type ConvShader, convShaderBody, convWorkgroups } from './conv-shader.js';
+import type * as tf from '@tensorflow/tfjs';
+import type { FusedConv } from '../kernels.js';
+import { type ConvShader, convShaderBody, convWorkgroups, DEPTHWISE_TILE, TILES } from './conv-shader.js';
 import { type Program, runProgram } from './program.js';
 import { lanesFor } from './wgsl.js';
 
-/** Convolution, bias, batch norm and activation as one dispatch. */
-export const inferConv: NonNullable<Kernels['inferConv']> = (x, { conv, bias, norm, activation }) => {
+/** Convolution, bias, batch norm and activation as one dispatch. `spread` is as in `ConvShader`. */
+export function runConv(
+  x: tf.Tensor,
+  { conv, bias, norm, activation }: FusedConv,
+  shape: number[],
+  spread = 1,
+): tf.Tensor {
   const { kernel, depthwise, stride, padding } = conv;
-  const shape = convOutputShape(x.shape, kernel.shape, conv);
-  const inChannels = x.shape[3]!;
-  const outChannels = shape[3];
-  // With a multiplier, neighbouring outputs read different lanes of the input.
+  const [inChannels, outChannels] = [x.shape[3]!, shape[3]];
+  const outLanes = lanesFor(outChannels);
   const inLanes = depthwise && outChannels !== inChannels ? 1 : lanesFor(inChannels);
-  const outLanes = depthwise ? inLanes : lanesFor(outChannels);
-  const tile = depthwise ? { pixels: 1, vectors: 2 } : { pixels: 2, vectors: 4 };
+  const tile = depthwise ? DEPTHWISE_TILE : TILES[0];
   const shader: ConvShader = {
     kernelShape: kernel.shape,
     depthwise,
     stride,
+    spread,
     padding,
     activation,
     inLanes,
@@ -51,4 +54,4 @@ export const inferConv: NonNullable<Kernels['inferConv']> = (x, { conv, bias, no
         write: (pixel, vector, value) => `result[${pixel} * ${outChannels / outLanes} + ${vector}] = ${value}`,
       }),
   });
-};
+}

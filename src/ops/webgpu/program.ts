@@ -1,15 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
+import { product } from '../../support/numbers.js';
+import { checkBufferSize, webgpuBackend } from './device.js';
 import { type Lanes, WORKGROUP_SIZE } from './wgsl.js';
-
-/** The part of the WebGPU backend that we use. The package is optional, so its types are not imported. */
-export interface WebgpuBackend {
-  device: GPUDevice;
-  runWebGPUProgram(program: object, inputs: tf.Tensor[], dtype: 'float32'): tf.TensorInfo;
-}
-
-export function webgpuBackend(): WebgpuBackend {
-  return tf.backend() as unknown as WebgpuBackend;
-}
 
 export interface Program {
   /** Programs with one key share one pipeline, so it must cover all that `body` depends on. */
@@ -19,13 +11,19 @@ export interface Program {
   /** The buffer `result`, with its shape in `uniforms.outShape`. */
   output: { shape: number[]; lanes: Lanes };
   workgroups: [number, number, number];
+  /** Integers that the shader finds in `uniforms`. */
+  parameters?: Record<string, number>;
+  /** The float `uniforms.factor`. */
+  factor?: number;
   body(): string;
 }
 
 /** Runs a shader of ours through the backend's own pipeline cache and command queue. */
-export function runProgram({ key, inputs, output, workgroups, body }: Program): tf.Tensor {
+export function runProgram({ key, inputs, output, workgroups, parameters = {}, factor = 1, body }: Program): tf.Tensor {
   const bound = Object.values(inputs);
-  const info = webgpuBackend().runWebGPUProgram(
+  const backend = webgpuBackend();
+  checkBufferSize(backend.device, 4 * Math.max(product(output.shape), ...bound.map(({ tensor }) => tensor.size)));
+  const info = backend.runWebGPUProgram(
     {
       shaderKey: `detection_${key}`,
       variableNames: Object.keys(inputs),
@@ -36,10 +34,15 @@ export function runProgram({ key, inputs, output, workgroups, body }: Program): 
       // Any layout with a y axis makes the backend call a `main` without arguments.
       dispatchLayout: { x: output.shape.map((_, axis) => axis), y: [0] },
       dispatch: workgroups,
+      uniforms: ['factor: f32,', ...Object.keys(parameters).map((name) => `${name}: i32,`)].join(' '),
       getUserCode: () => `fn main() { ${body()} }`,
     },
     bound.map(({ tensor }) => tensor),
     'float32',
+    [
+      { type: 'float32', data: [factor] },
+      ...Object.values(parameters).map((value) => ({ type: 'int32', data: [value] })),
+    ],
   );
   return tf.engine().makeTensorFromTensorInfo(info);
 }

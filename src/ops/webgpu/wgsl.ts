@@ -5,6 +5,7 @@ import { type Activation, LEAKY_SLOPE } from '../activations.js';
 export type Lanes = 1 | 4;
 
 export const WORKGROUP_SIZE = 64;
+export const LOWEST = '-3.4e38';
 const MAX_WORKGROUPS_PER_DIMENSION = 65535;
 
 export function lanesFor(...channelCounts: number[]): Lanes {
@@ -43,4 +44,14 @@ export function activationWgsl(activation: Activation, x: string, type: string):
     sigmoid: `1.0 / ${denominator}`,
     linear: x,
   }[activation];
+}
+
+/** The workgroups for `count` invocations. */
+export function gridFor(count: number): [number, number, number] {
+  return workgroupGrid(Math.ceil(count / WORKGROUP_SIZE));
+}
+
+/** Gives an invocation of a `gridFor` its `index`, and ends those past the count. */
+export function eachIndex(count: number | string): string {
+  return `let index = ${WORKGROUP_INDEX} * ${WORKGROUP_SIZE} + i32(localIndex); if (index >= ${count}) { return; }`;
 }

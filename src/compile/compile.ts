@@ -1,0 +1,126 @@
+import * as tf from '@tensorflow/tfjs';
+import { showShape } from '../ops/feature.js';
+import { option, readOptions, Rule } from '../support/options.js';
+import type { Executable } from './executable.js';
+import { lowerToOps } from './op-by-op.js';
+import { optimize } from './passes/optimize.js';
+import { lowerToTensorflow } from './tensorflow/lower.js';
+import { type Graph, traceModel } from './trace.js';
+import { Unsupported } from './unsupported.js';
+import { lowerToWebgpu, type Precision, PRECISIONS } from './webgpu/lower.js';
+
+export interface CompileOptions {
+  /** [batch, height, width, channels]. With a null batch, or none, any batch is run image by image. */
+  inputShape: readonly (number | null)[];
+  /** 'float16' halves the weights and feature maps on WebGPU. Sums stay in float32. Default 'float32'. */
+  precision?: Precision;
+}
+
+export const precisionRule = option.oneOf(PRECISIONS).default('float32');
+
+const identities = (model: tf.LayersModel): object[] => model.weights.map((weight) => weight.read().dataId);
+
+/** A model prepared for inference at one input shape. It does not own the model. */
+export class CompiledModel {
+  private readonly backend = tf.getBackend();
+  private readonly weights: object[];
+  private compiled?: { executable: Executable; outputShapes: number[][] };
+  private unsupported?: string;
+  private disposed = false;
+
+  private constructor(
+    private readonly model: tf.LayersModel,
+    private readonly inputShape: tf.Shape,
+  ) {
+    this.weights = identities(model);
+  }
+
+  static async create(model: tf.LayersModel, inputShape: tf.Shape, precision: Precision): Promise<CompiledModel> {
+    const result = new CompiledModel(model, inputShape);
+    try {
+      const graph = await optimize(traceModel(model, inputShape.with(0, inputShape[0] ?? 1)));
+      result.compiled = { executable: await lower(graph, precision), outputShapes: graph.outputShapes };
+    } catch (error) {
+      if (!(error instanceof Unsupported)) throw error;
+      result.unsupported = error.message;
+    }
+    return result;
+  }
+
+  /** Whether the model's weights, or the backend, have changed since it was compiled. */
+  get isStale(): boolean {
+    // Tensors never change, so a variable has new values exactly when it has new data.
+    return tf.getBackend() !== this.backend || identities(this.model).some((id, index) => id !== this.weights[index]);
+  }
+
+  /** Why `predict` runs the model itself, op by op, if it does. */
+  get fallbackReason(): string | undefined {
+    return (
+      this.unsupported ??
+      (this.isStale ? 'the weights or the backend have changed: compile the model again' : undefined)
+    );
+  }
+
+  /** Gives what `model.predict` would. */
+  readonly predict = (input: tf.Tensor): tf.Tensor | tf.Tensor[] => {
+    this.check(input);
+    const outputs = tf.tidy(() => {
+      if (this.fallbackReason) return [this.model.apply(input)].flat() as tf.Tensor[];
+      const { executable, outputShapes } = this.compiled!;
+      const batch = input.shape[0];
+      const runs = (this.inputShape[0] === null && batch > 1 ? tf.split(input, batch) : [input]).map((part) =>
+        executable.run(tf.reshape(part, [part.shape[0], ...Array(4 - part.rank).fill(1), ...part.shape.slice(1)])),
+      );
+      return outputShapes.map((shape, index) =>
+        tf.reshape(tf.concat(runs.map((run) => run[index])), shape.with(0, batch)),
+      );
+    });
+    return outputs.length === 1 ? outputs[0] : outputs;
+  };
+
+  readonly dispose = (): void => {
+    if (!this.disposed) this.compiled?.executable.dispose();
+    this.disposed = true;
+  };
+
+  private check({ shape, dtype }: tf.Tensor): void {
+    if (this.disposed) throw new Error('This compiled model has been disposed.');
+    const { inputShape } = this;
+    if (
+      dtype !== 'float32' ||
+      shape.length !== inputShape.length ||
+      inputShape.some((size, axis) => size !== null && size !== shape[axis])
+    ) {
+      throw new Error(
+        `The model was compiled for float32 ${showShape(inputShape)}, but the input is ${dtype} ${showShape(shape ?? [])}.`,
+      );
+    }
+  }
+}
+
+function lower(graph: Graph, precision: Precision): Executable | Promise<Executable> {
+  if (tf.getBackend() === 'webgpu') return lowerToWebgpu(graph, precision);
+  return tf.getBackend() === 'tensorflow' ? lowerToTensorflow(graph) : lowerToOps(graph);
+}
+
+/** Folds and fuses a model of one input, and lowers it for the current backend. */
+export async function compile(model: tf.LayersModel, options: CompileOptions): Promise<CompiledModel> {
+  const { inputShape, precision } = readOptions<Required<CompileOptions>>('compile', options, {
+    inputShape: option.list(option.integer().or(new Rule<null>('null', (size) => size === null))),
+    precision: precisionRule,
+  });
+  if (model.inputs.length !== 1)
+    throw new Error(`compile: the model must have one input, but has ${model.inputs.length}.`);
+  const declared = model.inputs[0].shape;
+  const shape = inputShape.length === declared.length - 1 ? [null, ...inputShape] : [...inputShape];
+  if (
+    shape.length !== declared.length ||
+    shape.some((size, axis) => axis > 0 && (size === null || size !== (declared[axis] ?? size)))
+  ) {
+    throw new Error(
+      `compile: inputShape must fit ${showShape(declared)} and fix all but the batch, but is ${showShape(inputShape)}.`,
+    );
+  }
+  await tf.ready();
+  return CompiledModel.create(model, shape, precision);
+}

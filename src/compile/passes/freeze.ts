@@ -1,0 +1,37 @@
+import * as tf from '@tensorflow/tfjs';
+import { Feature, type Weight } from '../../ops/feature.js';
+import { runFeatures } from '../../ops/run.js';
+import { type Constant, constant } from './constant.js';
+import { mapWeights, rewrite, type Rule } from './rewrite.js';
+
+/** Turns what depends on weights alone, such as a fusion's shares, into a weight. */
+const foldConstants: Rule = (feature) => {
+  const { inputs, shape } = feature;
+  if (inputs.length === 0 || inputs.some((input) => input.operation.kind !== 'vector')) return undefined;
+  const weight = { shape: shape as readonly number[], read: () => runFeatures([feature], new Map(), false)[0] };
+  return new Feature({ kind: 'vector', weight }, [], shape);
+};
+
+/** A copy of a graph whose weights are the present values, on the host. */
+export async function freeze(outputs: readonly Feature[]): Promise<Feature[]> {
+  const folded = rewrite(outputs, foldConstants);
+  const reads = new Map<Weight, Promise<Constant>>();
+  // Every read starts before the first await, so that all are of one moment.
+  rewrite(
+    folded,
+    mapWeights((weight) => {
+      const tensor = tf.tidy(() => tf.clone(weight.read()));
+      const values = tensor.data<'float32'>().finally(() => tensor.dispose());
+      reads.set(
+        weight,
+        values.then((data) => constant(weight.shape, data)),
+      );
+      return weight;
+    }),
+  );
+  const constants = new Map(await Promise.all([...reads].map(async ([weight, read]) => [weight, await read] as const)));
+  return rewrite(
+    folded,
+    mapWeights((weight) => constants.get(weight)!),
+  );
+}

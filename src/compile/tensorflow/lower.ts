@@ -1,0 +1,23 @@
+import * as tf from '@tensorflow/tfjs';
+import type { Executable } from '../executable.js';
+import { lowerToOps } from '../op-by-op.js';
+import type { Graph } from '../trace.js';
+import { Recorder, type Recording } from './recorder.js';
+
+function record(graph: Graph): Recording {
+  // As variables, the weights are held once. TensorFlow's optimiser would copy constants several times.
+  const eager = lowerToOps(graph);
+  try {
+    return Recorder.record(eager.variables, (recorder) => {
+      const input = tf.zeros([...graph.input.shape] as number[]);
+      recorder.phase([input], () => eager.run(input));
+    });
+  } finally {
+    eager.dispose();
+  }
+}
+
+export function lowerToTensorflow(graph: Graph): Executable {
+  const { session, entries } = record(graph);
+  return { run: (input) => session.run(entries[0], [input]), dispose: () => session.dispose() };
+}

@@ -1,0 +1,155 @@
+// Percentile bootstrap over images. It shows the noise of the test set, not that of training.
+import { mean, range } from '../support/numbers.js';
+import { option, readOptions, show } from '../support/options.js';
+import { Random } from '../support/random.js';
+import type { MetricsAccumulator } from './accumulator.js';
+import { type ClassTable, tabulate } from './class-table.js';
+import { ANY_AREA, counts, DROPPED, type MatchSettings } from './match.js';
+import type { ProtocolName } from './protocols.js';
+import type { Ranking } from './ranking.js';
+import { type ImageRecord, inIdOrder } from './records.js';
+import { matchSettingsOf } from './settings.js';
+
+export interface BootstrapOptions {
+  /** Default 1000. */
+  resamples?: number;
+  /** Default 0.95. */
+  level?: number;
+  /** Default 0. */
+  seed?: number;
+}
+
+export interface Interval {
+  /** On the images as they are. */
+  value: number;
+  low: number;
+  high: number;
+}
+
+export interface Difference extends Interval {
+  /** Two-sided: twice the share of resamples on the rarer side of zero. */
+  pValue: number;
+}
+
+export interface Bootstrap<Figure> extends Required<BootstrapOptions> {
+  protocol: ProtocolName;
+  map50: Figure;
+  map50To95: Figure;
+}
+
+/** mAP@0.5 and mAP@0.5:0.95 if each image counted the given number of times. */
+type WeightedMap = (copies: Int32Array) => number[];
+
+/** `rank`, with each image's detections repeated. */
+function rankCopies(
+  table: ClassTable,
+  copies: Int32Array,
+  labels: number,
+  threshold: number,
+  settings: MatchSettings,
+): Ranking {
+  const [outcomes] = table.outcomes;
+  const hitRanks = new Int32Array(labels);
+  let hits = 0;
+  let detections = 0;
+  for (let row = 0; row < outcomes.length; row++) {
+    const outcome = outcomes[row] >>> threshold;
+    if (table.places[row] >= settings.maxDetections || outcome & (1 << DROPPED)) continue;
+    const repeats = copies[table.images[row]];
+    if (outcome & 1) for (let copy = 1; copy <= repeats; copy++) hitRanks[hits++] = detections + copy;
+    detections += repeats;
+  }
+  return { hitRanks: hitRanks.subarray(0, hits), detections, labels };
+}
+
+/** Matching is done once, since it never looks past one image. */
+function weightedMap({ images: unordered, settings: options }: MetricsAccumulator): WeightedMap {
+  const images = inIdOrder(unordered);
+  const settings = { ...matchSettingsOf(options), areaRanges: [ANY_AREA] };
+  const tables = tabulate(images, options.classes.length, settings);
+  return (copies) => {
+    const labels = new Int32Array(tables.length);
+    images.forEach((image, index) => {
+      image.labels.classIds.forEach(
+        (classId, label) => (labels[classId] += counts(image, label, ANY_AREA) ? copies[index] : 0),
+      );
+    });
+    const byClass = range(tables.length)
+      .filter((classId) => labels[classId] > 0)
+      .map((classId) =>
+        settings.thresholds.map((_, t) =>
+          settings.averagePrecision(rankCopies(tables[classId], copies, labels[classId], t, settings)),
+        ),
+      );
+    return [mean(byClass.map(([ap50]) => ap50)), mean(byClass.map(mean))];
+  };
+}
+
+function quantile(sorted: number[], share: number): number {
+  const position = share * (sorted.length - 1);
+  const [below, above] = [sorted[Math.floor(position)], sorted[Math.ceil(position)]];
+  return below + (above - below) * (position % 1);
+}
+
+function resample<Figure>(
+  owner: string,
+  { images, settings }: MetricsAccumulator,
+  score: WeightedMap,
+  options: BootstrapOptions,
+  describe: (interval: Interval, draws: number[]) => Figure,
+): Bootstrap<Figure> {
+  const { resamples, level, seed } = readOptions<Required<BootstrapOptions>>(owner, options, {
+    resamples: option.integer().default(1000),
+    level: option.between(0.5, 0.999).default(0.95),
+    seed: option.integer(0).default(0),
+  });
+  const random = new Random(seed);
+  const draws = range(resamples).map(() => {
+    const copies = new Int32Array(images.length);
+    for (let draw = 0; draw < images.length; draw++) copies[random.index(images.length)]++;
+    return score(copies);
+  });
+  const [map50, map50To95] = score(new Int32Array(images.length).fill(1)).map((value, figure) => {
+    const sorted = draws.map((draw) => draw[figure]).sort((a, b) => a - b);
+    return describe({ value, low: quantile(sorted, (1 - level) / 2), high: quantile(sorted, (1 + level) / 2) }, sorted);
+  });
+  return { protocol: settings.protocol, resamples, level, seed, map50, map50To95 };
+}
+
+/** A confidence interval for mAP. */
+export function bootstrapMap(results: MetricsAccumulator, options: BootstrapOptions = {}): Bootstrap<Interval> {
+  return resample('bootstrapMap', results, weightedMap(results), options, (interval) => interval);
+}
+
+const fingerprint = (image: ImageRecord | undefined): string =>
+  String([image?.id, image?.labels.classIds, image?.labels.coordinates, image?.labels.flags]);
+
+/** The candidate's gain in mAP over the baseline. Both are scored on each resample, so the noise that they share cancels. */
+export function compareModels(
+  baseline: MetricsAccumulator,
+  candidate: MetricsAccumulator,
+  options: BootstrapOptions = {},
+): Bootstrap<Difference> {
+  const [ours, theirs] = [baseline, candidate].map(({ images }) => inIdOrder(images));
+  const differing = range(Math.max(ours.length, theirs.length)).find(
+    (index) => fingerprint(ours[index]) !== fingerprint(theirs[index]),
+  );
+  if (differing !== undefined) {
+    const name = show((ours[differing] ?? theirs[differing]).id ?? differing);
+    throw new Error(`compareModels: both models need the same images and labels, but they differ at image ${name}.`);
+  }
+  for (const key of ['classes', 'protocol', 'vocPlusOne', 'v5Metric'] as const) {
+    if (show(baseline.settings[key]) !== show(candidate.settings[key]))
+      throw new Error(`compareModels: both models need the same ${key}.`);
+  }
+
+  const [before, after] = [baseline, candidate].map(weightedMap);
+  const gain: WeightedMap = (copies) => {
+    const base = before(copies);
+    return after(copies).map((value, figure) => value - base[figure]);
+  };
+  return resample('compareModels', baseline, gain, options, (interval, draws) => {
+    const rarer = Math.min(draws.filter((draw) => draw <= 0).length, draws.filter((draw) => draw >= 0).length);
+    return { ...interval, pValue: Math.min(1, (2 * (rarer + 1)) / (draws.length + 1)) };
+  });
+}

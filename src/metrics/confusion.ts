@@ -1,0 +1,45 @@
+import { range } from '../support/numbers.js';
+import { byFallingScore } from './match.js';
+import { measured, overlap } from './overlap.js';
+import { protocols } from './protocols.js';
+import { CROWD, type ImageRecord } from './records.js';
+
+const PAIRING_IOU = 0.45;
+
+/**
+ * Counts by [predicted][true] class, with the background last. Each detection above the threshold keeps its
+ * closest label of any class, and each label then keeps its closest detection. Ties go to the last label and
+ * to the higher score.
+ */
+export function confusionMatrix(
+  images: readonly ImageRecord[],
+  classCount: number,
+  scoreThreshold: number,
+): number[][] {
+  const matrix = range(classCount + 1).map(() => Array<number>(classCount + 1).fill(0));
+  for (const image of images) {
+    const { labels, detections } = image;
+    const [labelBoxes, boxes] = [labels, detections].map(({ coordinates }) =>
+      measured(coordinates, image, protocols.yolov7),
+    );
+    const suitors = Array.from(labels.flags, () => ({ classId: classCount, iou: 0 }));
+
+    for (const detection of byFallingScore(detections)) {
+      if (detections.scores[detection] <= scoreThreshold) break;
+      let closest = -1;
+      let iou = PAIRING_IOU;
+      for (let label = suitors.length - 1; label >= 0; label--) {
+        const value = labels.flags[label] === CROWD ? 0 : overlap(boxes, detection, labelBoxes, label, 0, false);
+        if (value > iou) [closest, iou] = [label, value];
+      }
+      let unpaired = detections.classIds[detection];
+      if (closest >= 0 && iou > suitors[closest].iou)
+        [unpaired, suitors[closest]] = [suitors[closest].classId, { classId: unpaired, iou }];
+      if (unpaired < classCount) matrix[unpaired][classCount]++;
+    }
+    suitors.forEach(({ classId }, label) => {
+      if (labels.flags[label] === 0) matrix[classId][labels.classIds[label]]++;
+    });
+  }
+  return matrix;
+}

@@ -1,0 +1,74 @@
+import * as tf from '@tensorflow/tfjs';
+
+/** The part of the WebGPU backend that we use. The package is optional, so its types are not imported. */
+export interface WebgpuBackend {
+  device: GPUDevice;
+  commandEncoder: GPUCommandEncoder | null;
+  ensureCommandEncoderReady(): void;
+  endComputePassEncoder(): void;
+  submitQueue(): void;
+  makeTensorInfo(shape: number[], dtype: 'float32'): tf.TensorInfo;
+  uploadToGPU(dataId: object): void;
+  tensorToBinding(tensor: tf.TensorInfo): GPUBufferBinding;
+  /** The tensors whose buffers may not be reused until the next submission. */
+  commandQueueOwnedIds: WeakSet<object>;
+  runWebGPUProgram(program: object, inputs: tf.Tensor[], dtype: 'float32', uniforms: object[]): tf.TensorInfo;
+}
+
+export function webgpuBackend(): WebgpuBackend {
+  return tf.backend() as unknown as WebgpuBackend;
+}
+
+/** The backend's own encoder, outside any pass. Commands written to it keep their place among its ops. */
+export function sharedEncoder(backend: WebgpuBackend): GPUCommandEncoder {
+  backend.ensureCommandEncoderReady();
+  backend.endComputePassEncoder();
+  return backend.commandEncoder!;
+}
+
+/** A tensor's buffer, for use in the shared encoder. */
+export function bufferOf(backend: WebgpuBackend, tensor: tf.TensorInfo): GPUBuffer {
+  backend.uploadToGPU(tensor.dataId);
+  backend.commandQueueOwnedIds.add(tensor.dataId);
+  return backend.tensorToBinding(tensor).buffer;
+}
+
+export function checkBufferSize({ limits }: GPUDevice, bytes: number): void {
+  const limit = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize);
+  if (bytes > limit) {
+    throw new Error(
+      `WebGPU: a buffer of ${bytes} bytes is over this device's limit of ${limit}. Use a smaller batch or image size.`,
+    );
+  }
+}
+
+const losses = new WeakMap<GPUDevice, { message?: string }>();
+
+/** A lost device ignores commands without a word. */
+export function checkNotLost(device: GPUDevice): void {
+  if (!losses.has(device)) {
+    const loss: { message?: string } = {};
+    losses.set(device, loss);
+    void device.lost.then(({ message, reason }) => (loss.message = message || reason));
+  }
+  const { message } = losses.get(device)!;
+  if (message) throw new Error(`WebGPU: the device was lost (${message}).`);
+}
+
+/**
+ * Calls `issue`, and rejects if the device refuses any command that it gives before its first await. WebGPU would
+ * otherwise skip the work and leave zeros, or an earlier result. On other backends it only calls `issue`.
+ */
+export async function withDeviceErrors<T>(issue: () => T | Promise<T>): Promise<T> {
+  if (tf.getBackend() !== 'webgpu') return issue();
+  const { device } = webgpuBackend();
+  checkNotLost(device);
+  const filters = ['validation', 'out-of-memory', 'internal'] as const;
+  for (const filter of filters) device.pushErrorScope(filter);
+  const issued = (async () => issue())();
+  const [errors] = await Promise.all([Promise.all(filters.map(() => device.popErrorScope())), issued.catch(() => {})]);
+  checkNotLost(device);
+  const error = errors.find(Boolean);
+  if (error) throw new Error(`WebGPU: ${error.message}`);
+  return issued;
+}

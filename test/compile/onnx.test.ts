@@ -1,0 +1,101 @@
+import { createRequire } from 'node:module';
+import * as tf from '@tensorflow/tfjs';
+import fc from 'fast-check';
+import { bifpn, connect, convBnAct, createModel, detectionHead, exportOnnx, presets } from 'tfjs-detection-layers';
+import { expect, test } from 'vitest';
+import { decodeHeads, readHeads } from '../../src/detect/decode.js';
+import { describeDetector } from '../../src/models/detector-info.js';
+import { describeBackends, FAST_BACKEND } from '../support/backends.js';
+import { calibrate, singleInputModel, stockCases } from '../support/compiling.js';
+import { layerTable } from '../support/layer-table.js';
+import { describeUnless, unavailable } from '../support/needs.js';
+import { smallDetector } from '../support/small-detector.js';
+import { anySpec } from '../support/specs.js';
+import { randomTensor, scrambleWeights } from '../support/tensors.js';
+
+async function expectExportToMatch(model, [batch, height, width]) {
+  const ort = createRequire(import.meta.url)(process.env.ONNXRUNTIME_PATH);
+  const session = await ort.InferenceSession.create(
+    await exportOnnx(model, { imageSize: [height, width], dynamicBatch: batch > 1 }),
+  );
+  const images = randomTensor([batch, height, width, 3], 1, 0, 1);
+  const planar = new ort.Tensor('float32', await tf.transpose(images, [0, 3, 1, 2]).data(), [batch, 3, height, width]);
+  const { output } = await session.run({ images: planar });
+  await session.release();
+
+  const { levels, classes } = describeDetector(model);
+  const heads = await readHeads([model.apply(images)].flat(), levels);
+  const expected = Array.from({ length: batch }, (_, image) => [...decodeHeads(heads, image)]).flat();
+  const fields = 5 + classes.length;
+  expect(output.dims).toEqual([batch, expected.length / batch / fields, fields]);
+  const errors = expected.map((value, i) => Math.abs(output.data[i] - value) / Math.max(1, Math.abs(value)));
+  expect(errors.reduce((a, b) => Math.max(a, b))).toBeLessThan(1e-3);
+}
+
+/** A detector of fixed size with `wire` in the middle. */
+function detectorAround(wire, channels) {
+  const image = tf.input({ shape: [8, 12, 3] });
+  const middle = wire(connect(convBnAct({ filters: channels, seed: 1 }), image));
+  const [, rows, columns] = middle.shape;
+  const flat = connect(tf.layers.reshape({ targetShape: [1, 1, rows * columns * middle.shape[3]] }), middle);
+  const model = tf.model({
+    inputs: image,
+    outputs: connect(
+      detectionHead({ classes: 2, anchors: [[5, 7]], stride: 4, seed: 1 }),
+      connect(tf.layers.upSampling2d({ size: [2, 3] }), flat),
+    ),
+  });
+  scrambleWeights(model);
+  return model;
+}
+
+describeUnless(unavailable.onnxruntime, 'in onnxruntime', () => {
+  describeBackends([FAST_BACKEND], () => {
+    const expectSpecToMatch = async (spec, batch = 2) => {
+      const model = calibrate(createModel(spec), [2, 64, 96, 3]);
+      await expectExportToMatch(model, [batch, 64, 96]);
+      model.dispose();
+    };
+
+    test.each(Object.keys(presets))('the preset %s matches', (name) =>
+      expectSpecToMatch({ ...presets[name], classes: 2, width: 0.05, seed: 1 }, 1),
+    );
+
+    test('any spec matches', () =>
+      fc.assert(
+        fc.asyncProperty(anySpec, (spec) => expectSpecToMatch(spec)),
+        { numRuns: 8, endOnFailure: true },
+      ));
+
+    test.each(layerTable)('$name matches', (row) =>
+      expectExportToMatch(
+        detectorAround((x) => singleInputModel(row).apply(x), 8),
+        [2, 8, 12],
+      ),
+    );
+
+    test.each(Object.entries(stockCases))('stock %s match', (_, wire) =>
+      expectExportToMatch(detectorAround(wire(), 3), [2, 8, 12]),
+    );
+
+    test('a pyramid of odd sizes matches', () => {
+      const pyramid = (x) =>
+        bifpn(
+          [3, 6].map((strides) => connect(convBnAct({ filters: 3, strides, seed: 1 }), x)),
+          { filters: 4, seed: 1 },
+        )[0];
+      return expectExportToMatch(detectorAround(pyramid, 3), [2, 8, 12]);
+    });
+
+    test('class names are in the metadata', async () => {
+      const bytes = await exportOnnx(createModel({ classes: ['Grün', 'a "b"'], width: 0.02 }), { imageSize: 32 });
+      expect(Buffer.from(bytes).includes(String.raw`["Grün","a \"b\""]`)).toBe(true);
+    });
+
+    test('a layer without a lowering is refused by name', async () => {
+      await expect(exportOnnx(smallDetector(tf.layers.elu({ name: 'mine' })))).rejects.toThrow(
+        /ELU "mine" has no lowering/,
+      );
+    });
+  });
+});

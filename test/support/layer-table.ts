@@ -1,0 +1,51 @@
+import * as tf from '@tensorflow/tfjs';
+import * as library from 'tfjs-detection-layers';
+import { Eca } from '../../examples/custom-layer/eca.js';
+import { BiFPNNode } from '../../src/layers/bifpn-node.js';
+import { HalvingPool } from '../../src/layers/halving-pool.js';
+import { TinySPP } from '../../src/layers/sppcspc.js';
+import { Upsample } from '../../src/layers/upsample.js';
+
+const MAP = [6, 8, 8];
+const HALF = [3, 4, 8];
+
+/** [class, options, input shapes]. Options differ from their defaults, so that saving has to carry each one. */
+export const layerTable = [
+  [library.ConvBnAct, { filters: 6, kernelSize: 3, strides: 2, activation: 'leakyRelu' }],
+  [library.GhostConv, { filters: 7, kernelSize: 3, strides: 2, ratio: 3, cheapKernelSize: 3, activation: 'hardSwish' }],
+  [library.CBAM, { reduction: 1, spatialKernelSize: 3, mlpBias: true }],
+  [library.CoordAttention, { reduction: 1, activation: 'silu' }],
+  [library.WeightedFusion, { mode: 'add', epsilon: 0.01, relu: false }, [MAP, MAP, MAP]],
+  [library.WeightedFusion, { mode: 'concat' }, [MAP, [6, 8, 3]]],
+  [BiFPNNode, { resample: 'up', epsilon: 0.01, activation: 'relu' }, [MAP, HALF]],
+  [BiFPNNode, { resample: 'down' }, [HALF, HALF, MAP]],
+  [library.ELAN, { filters: 8, hiddenFilters: 3, stackFilters: 5, depth: 6, branches: 5, activation: 'relu6' }],
+  [library.LELAN, { filters: 8, branches: 6 }],
+  [library.Transition, { branchFilters: 4, activation: 'tanh' }],
+  [library.LTM, { branchFilters: 4 }],
+  [library.LTMBi, { branchFilters: 4 }, [MAP, HALF]],
+  [library.SPPCSPC, { filters: 4, poolSizes: [3, 7] }],
+  [TinySPP, { filters: 4 }],
+  [library.RepConv, { filters: 8 }],
+  [library.RepConv, { filters: 5, strides: 2, activation: 'sigmoid' }],
+  [
+    library.DetectionHead,
+    {
+      classes: 2,
+      anchors: [
+        [10, 13.5],
+        [16, 30],
+      ],
+      stride: 8,
+    },
+  ],
+  [HalvingPool, {}],
+  [Upsample, {}],
+  [Eca, { kernelSize: 5 }],
+].map(([Layer, args, shapes = [MAP]]) => ({ name: `${Layer.name} ${JSON.stringify(args)}`, Layer, args, shapes }));
+
+/** A model of the one layer, with unknown height and width. */
+export function modelOf({ Layer, args, shapes }, extraArgs = {}) {
+  const inputs = shapes.map((shape) => tf.input({ shape: [null, null, shape[2]] }));
+  return tf.model({ inputs, outputs: new Layer({ ...args, name: 'it', seed: 1, ...extraArgs }).apply(inputs) });
+}

@@ -1,0 +1,31 @@
+import * as tf from '@tensorflow/tfjs';
+import { connect, convBnAct, coordAttention, detectionHead, lTm } from 'tfjs-detection-layers';
+
+/** A detector wired by hand, small enough to train in a test. `middle` is a layer to put in it. */
+export function smallDetector(middle = coordAttention({ name: 'middle', seed: 4 })) {
+  const image = tf.input({ shape: [null, null, 3] });
+  const p3 = [
+    convBnAct({ name: 'a', filters: 8, kernelSize: 3, strides: 2, seed: 1 }),
+    convBnAct({ name: 'b', filters: 16, kernelSize: 3, strides: 2, seed: 2 }),
+    lTm({ name: 'c', branchFilters: 12, seed: 3 }),
+    middle,
+  ].reduce((x, layer) => connect(layer, x), image);
+  const p4 = connect(convBnAct({ name: 'd', filters: 32, kernelSize: 5, strides: 2, seed: 5 }), p3);
+  const head = (name, stride, anchors, x) =>
+    connect(detectionHead({ name, classes: 2, stride, anchors, seed: stride }), x);
+  return tf.model({
+    inputs: image,
+    outputs: [
+      head('fine', 8, [[8, 8]], p3),
+      head(
+        'coarse',
+        16,
+        [
+          [24, 24],
+          [36, 28],
+        ],
+        p4,
+      ),
+    ],
+  });
+}

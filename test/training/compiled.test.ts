@@ -1,0 +1,66 @@
+import * as tf from '@tensorflow/tfjs';
+import { cbam, createModel, presets, train } from 'tfjs-detection-layers';
+import { expect, test } from 'vitest';
+import { describeBackends } from '../support/backends.js';
+import { rectangleData } from '../support/scenes.js';
+import { smallDetector } from '../support/small-detector.js';
+import { largestDifference, readWeights } from '../support/tensors.js';
+
+async function tenSteps(model, options) {
+  const losses = [];
+  const onStep = ({ loss }) => losses.push(loss.box + loss.obj + loss.cls);
+  const { fallbackReason } = await train(model, rectangleData(40, 0), {
+    epochs: 1,
+    batchSize: 4,
+    imageSize: 64,
+    seed: 1,
+    onStep,
+    ...options,
+  });
+  return { fallbackReason, losses, weights: await readWeights(model) };
+}
+
+const stockBlock = () =>
+  tf.sequential({
+    layers: [
+      tf.layers.conv2d({
+        name: 'stock',
+        filters: 8,
+        kernelSize: 3,
+        padding: 'same',
+        inputShape: [null, null, 24],
+        kernelInitializer: tf.initializers.heUniform({ seed: 1 }),
+      }),
+      tf.layers.batchNormalization({ name: 'norm' }),
+      tf.layers.reLU(),
+    ],
+  });
+
+describeBackends(['tensorflow'], () => {
+  test.each([
+    [
+      'LTCB',
+      () => createModel({ ...presets.ltcb, classes: 2, width: 0.03, seed: 1 }),
+      { optimizer: 'sgd', learningRate: 1e-4, warmupEpochs: 0, imageSize: 128 },
+    ],
+    [
+      'CBAM under AdamW',
+      () => smallDetector(cbam({ name: 'middle', reduction: 2, seed: 1 })),
+      { loss: { assignment: 'ota' } },
+    ],
+    ['nested stock layers', () => smallDetector(stockBlock()), { optimizer: 'sgd' }],
+  ])('ten compiled steps of %s track ten op-by-op steps', async (_, create, options) => {
+    const compiled = await tenSteps(create(), options);
+    const eager = await tenSteps(create(), { ...options, compile: false });
+    expect([compiled.fallbackReason, eager.fallbackReason]).toEqual([undefined, 'compile is false']);
+    expect(compiled.losses).toHaveLength(10);
+    expect(largestDifference(compiled.losses, eager.losses)).toBeLessThan(1e-4);
+    for (const [name, values] of Object.entries(eager.weights))
+      expect(largestDifference(compiled.weights[name], values), name).toBeLessThan(1e-3);
+  });
+
+  test('a layer that draws random numbers is never recorded', async () => {
+    const { fallbackReason } = await tenSteps(smallDetector(tf.layers.dropout({ name: 'drop', rate: 0.1 })));
+    expect(fallbackReason).toBe('Dropout "drop" has no lowering: it draws random numbers');
+  });
+});
