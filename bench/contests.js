@@ -1,0 +1,63 @@
+// Each contestant is a script and its own settings. The first is ours, and the others are measured against it.
+const narrow = { width: 0.25, size: 320 };
+const full = { width: 1, size: 640 };
+
+const webgpuInference = (title, settings) => ({
+  title,
+  settings: { ...settings, backend: 'webgpu', preset: 'ltcb', batch: 1 },
+  prepare: 'export-onnx.js',
+  contestants: {
+    compiled: ['inference.js', { route: 'compiled' }],
+    'compiled, float16': ['inference.js', { route: 'compiled', precision: 'float16' }],
+    'detector, pixels to boxes': ['inference.js', { route: 'detector' }],
+    onnxruntime: ['onnxruntime.js'],
+    'op by op': ['inference.js', { route: 'eager' }],
+    'stock tf.layers': ['inference.js', { route: 'stock' }],
+  },
+});
+
+export const contests = {
+  gradients: {
+    title: 'YOLOv7 forward and backward under tf.variableGrads on tensorflow, width 0.25, 320 px, batch 8',
+    settings: { ...narrow, backend: 'tensorflow', preset: 'yolov7', batch: 8, repeats: 4 },
+    contestants: { 'our layers': ['gradients.js'], 'stock tf.layers': ['gradients.js', { route: 'stock' }] },
+  },
+  inference: {
+    title: 'LTCB inference on tensorflow, 640 px, batch 1',
+    settings: { ...full, backend: 'tensorflow', preset: 'ltcb', batch: 1, repeats: 10 },
+    prepare: 'export-onnx.js',
+    contestants: {
+      compiled: ['inference.js', { route: 'compiled' }],
+      onnxruntime: ['onnxruntime.js'],
+      PyTorch: ['pytorch.py', { route: 'inference', repeats: 5 }],
+      'op by op': ['inference.js', { route: 'eager', repeats: 5 }],
+      'stock tf.layers': ['inference.js', { route: 'stock', repeats: 5 }],
+    },
+  },
+  training: {
+    title: 'LTCB training step with loss, AdamW and EMA on tensorflow, width 0.25, 320 px, batch 8',
+    settings: { ...narrow, backend: 'tensorflow', preset: 'ltcb', batch: 8, repeats: 10 },
+    contestants: {
+      compiled: ['training.js', { compile: true }],
+      PyTorch: ['pytorch.py', { route: 'training' }],
+      'op by op': ['training.js', { compile: false, repeats: 4 }],
+    },
+  },
+  'webgpu-narrow': webgpuInference('LTCB inference on webgpu, width 0.25, 320 px, batch 1', { ...narrow, repeats: 5 }),
+  'webgpu-full': webgpuInference('LTCB inference on webgpu, 640 px, batch 1', { ...full, repeats: 1 }),
+  'webgpu-training': {
+    title: 'LTCB training step on webgpu, width 0.25, 160 px, batch 2 (stock: forward and backward alone)',
+    settings: { width: 0.25, size: 160, backend: 'webgpu', preset: 'ltcb', batch: 2, repeats: 3 },
+    contestants: { ours: ['training.js', { compile: true }], 'stock tf.layers': ['gradients.js', { route: 'stock' }] },
+  },
+  metrics: {
+    title: 'COCO evaluation of 5,000 images, 80 classes, 37,000 labels and 500,000 detections, without JSON parsing',
+    settings: { images: 5000, repeats: 3 },
+    prepare: 'write-coco-problem.js',
+    contestants: {
+      ours: ['coco.js'],
+      pycocotools: ['coco.py', { repeats: 0, warmUp: false }],
+      'ours, ten times the size': ['coco.js', { images: 50_000, repeats: 1 }],
+    },
+  },
+};

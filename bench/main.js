@@ -1,0 +1,67 @@
+// Runs each contest's contestants in turns, each in a process of its own, and prints the figures.
+//   npm run bench -- [contest...] [--rounds N]
+import { spawnSync } from 'node:child_process';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { cpus, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
+import { contests } from './contests.js';
+import { median } from './measure.js';
+
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { rounds: { type: 'string', default: '2' } },
+});
+const unknown = positionals.find((name) => !(name in contests));
+if (unknown) throw new Error(`There is no contest "${unknown}". Choose from: ${Object.keys(contests).join(', ')}.`);
+
+function runScript(script, settings) {
+  const python = script.endsWith('.py');
+  const command = python ? (process.env.PYTHON ?? 'python3') : process.execPath;
+  const path = fileURLToPath(new URL(`${python ? 'python' : 'contestants'}/${script}`, import.meta.url));
+  const env = { ...process.env, ...(python && { LD_PRELOAD: '' }) };
+  const { status, stdout, stderr, error } = spawnSync(command, [path, JSON.stringify(settings)], {
+    encoding: 'utf8',
+    env,
+  });
+  if (status === 0) return JSON.parse(stdout.trim().split('\n').at(-1));
+  return {
+    failure: error?.message ?? stderr.split('\n').findLast((line) => /Error/.test(line)) ?? `exit status ${status}`,
+  };
+}
+
+function row(runs, baseline) {
+  const { failure, device, notes } = runs.at(-1);
+  if (failure) return { 'median ms': `skipped: ${failure.slice(0, 90)}` };
+  const time = (list) => median(list.flatMap((run) => run.times ?? []));
+  return {
+    'median ms': Number(time(runs).toFixed(1)),
+    'times ours': Number((time(runs) / time(baseline)).toFixed(2)),
+    'first ms': Math.round(median(runs.map((run) => run.firstMs))),
+    'peak MB': Math.round(Math.max(...runs.map((run) => run.peakMb))),
+    device,
+    ...notes,
+  };
+}
+
+console.log(`${cpus().length} cores of ${cpus()[0].model}, Node ${process.versions.node}`);
+for (const name of positionals.length > 0 ? positionals : Object.keys(contests)) {
+  const { title, settings, prepare, contestants } = contests[name];
+  const folder = mkdtempSync(join(tmpdir(), 'detection-bench-'));
+  try {
+    if (prepare) runScript(prepare, { ...settings, folder });
+    const runs = Object.fromEntries(Object.keys(contestants).map((contestant) => [contestant, []]));
+    for (let round = 0; round < Number(flags.rounds); round++) {
+      for (const [contestant, [script, own]] of Object.entries(contestants))
+        runs[contestant].push(runScript(script, { ...settings, ...own, folder }));
+    }
+    console.log(`\n${name}: ${title}`);
+    const [baseline] = Object.values(runs);
+    console.table(
+      Object.fromEntries(Object.entries(runs).map(([contestant, own]) => [contestant, row(own, baseline)])),
+    );
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}

@@ -1,0 +1,25 @@
+export const settings = process.argv[2]?.startsWith('{') ? JSON.parse(process.argv[2]) : {};
+
+export function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+/**
+ * Times `prepare` with the first call of the function that it returns, makes one more call to warm up, times the
+ * repeats, and prints the result for main.js.
+ */
+export async function measure(device, prepare, notes = () => ({})) {
+  const timed = async (action) => {
+    const started = performance.now();
+    await action();
+    return performance.now() - started;
+  };
+  let step;
+  const firstMs = await timed(async () => (step = await prepare())());
+  await step();
+  const times = [];
+  while (times.length < settings.repeats) times.push(await timed(step));
+  const peakMb = (process.resourceUsage().maxRSS * 1024) / 1e6;
+  console.log(JSON.stringify({ device, firstMs, times, peakMb, notes: await notes(step) }));
+}
