@@ -16,6 +16,12 @@ const webgpuInference = (title, settings) => ({
   },
 });
 
+const scaling = (backend) => ({
+  title: `LTCB inference on ${backend}, width 0.25, at 10.24 times the pixels`,
+  settings: { ...narrow, backend, preset: 'ltcb', batch: 1, route: 'compiled' },
+  contestants: { '320 px': ['inference.js', { repeats: 20 }], '1024 px': ['inference.js', { size: 1024, repeats: 5 }] },
+});
+
 export const contests = {
   gradients: {
     title: 'YOLOv7 forward and backward under tf.variableGrads on tensorflow, width 0.25, 320 px, batch 8',
@@ -50,6 +56,16 @@ export const contests = {
     settings: { width: 0.25, size: 160, backend: 'webgpu', preset: 'ltcb', batch: 2, repeats: 3 },
     contestants: { ours: ['training.js', { compile: true }], 'stock tf.layers': ['gradients.js', { route: 'stock' }] },
   },
+  scaling: scaling('tensorflow'),
+  'webgpu-scaling': scaling('webgpu'),
+  endurance: {
+    title: 'Memory of an LTCB detector over time, width 0.25, 96 px',
+    settings: { width: 0.25, size: 96, preset: 'ltcb', batch: 1, repeats: 5 },
+    contestants: {
+      tensorflow: ['endurance.js', { backend: 'tensorflow' }],
+      webgpu: ['endurance.js', { backend: 'webgpu' }],
+    },
+  },
   metrics: {
     title: 'COCO evaluation of 5,000 images, 80 classes, 37,000 labels and 500,000 detections, without JSON parsing',
     settings: { images: 5000, repeats: 3 },
@@ -57,7 +73,7 @@ export const contests = {
     contestants: {
       ours: ['coco.js'],
       pycocotools: ['coco.py', { repeats: 0, warmUp: false }],
-      'ours, ten times the size': ['coco.js', { images: 50_000, repeats: 1 }],
+      'ours, ten times the size': ['coco.js', { images: 50_000, repeats: 2 }],
     },
   },
 };

@@ -20,11 +20,16 @@ function runScript(script, settings) {
   const python = script.endsWith('.py');
   const command = python ? (process.env.PYTHON ?? 'python3') : process.execPath;
   const path = fileURLToPath(new URL(`${python ? 'python' : 'contestants'}/${script}`, import.meta.url));
-  const env = { ...process.env, ...(python && { LD_PRELOAD: '' }) };
-  const { status, stdout, stderr, error } = spawnSync(command, [path, JSON.stringify(settings)], {
-    encoding: 'utf8',
-    env,
-  });
+  // Without Mesa's shader cache, every first call is a cold one.
+  const env = { ...process.env, MESA_SHADER_CACHE_DISABLE: 'true', ...(python && { LD_PRELOAD: '' }) };
+  const { status, stdout, stderr, error } = spawnSync(
+    command,
+    [...(python ? [] : ['--expose-gc']), path, JSON.stringify(settings)],
+    {
+      encoding: 'utf8',
+      env,
+    },
+  );
   if (status === 0) return JSON.parse(stdout.trim().split('\n').at(-1));
   return {
     failure: error?.message ?? stderr.split('\n').findLast((line) => /Error/.test(line)) ?? `exit status ${status}`,

@@ -20,10 +20,14 @@ export function randomPixels() {
   return Float32Array.from({ length: tf.util.sizeFromShape(inputShape) }, Math.random);
 }
 
+export function randomImage() {
+  return { width: size, height: size, data: Uint8Array.from({ length: size * size * 3 }, () => Math.random() * 255) };
+}
+
 /** Starts the backend. `notes` gives what one step costs a WebGPU device. */
 export async function startBackend() {
   const { device } = await useBackend(backend);
-  if (backend !== 'webgpu') return { device };
+  if (backend !== 'webgpu') return { device, deviceBytes: () => 0 };
 
   const after = (prototype, method, observe) => {
     const original = prototype[method];
@@ -37,12 +41,13 @@ export async function startBackend() {
   let dispatches = 0;
   after(globalThis.GPUDevice.prototype, 'createBuffer', (_, buffer) => buffers.add(buffer));
   after(globalThis.GPUBuffer.prototype, 'destroy', (buffer) => buffers.delete(buffer));
+  const deviceBytes = () => [...buffers].reduce((total, { size }) => total + size, 0);
   const notes = async (step) => {
     after(globalThis.GPUComputePassEncoder.prototype, 'dispatchWorkgroups', () => dispatches++);
     await step();
-    return { dispatches, 'device MB': Math.round([...buffers].reduce((total, { size }) => total + size, 0) / 1e6) };
+    return { dispatches, 'device MB': Math.round(deviceBytes() / 1e6) };
   };
-  return { device, notes };
+  return { device, deviceBytes, notes };
 }
 
 export async function readAndDispose(tensors) {

@@ -1,7 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { compile, createDetector } from 'tfjs-detection-layers';
 import { measure, settings } from '../measure.js';
-import { buildModel, inputShape, randomPixels, readAndDispose, startBackend } from '../setup.js';
+import { buildModel, inputShape, randomImage, randomPixels, readAndDispose, startBackend } from '../setup.js';
 
 const { route, precision, size } = settings;
 const { device, notes } = await startBackend();
@@ -10,7 +10,7 @@ const pixels = randomPixels();
 
 async function prepare() {
   if (route === 'detector') {
-    const image = { width: size, height: size, data: Uint8Array.from(pixels, (value) => value * 255) };
+    const image = randomImage();
     const detector = await createDetector(model, { imageSize: size });
     return () => detector.detect(image);
   }

@@ -4,7 +4,7 @@ import { ratesAt } from '../../dist/esm/training/schedule.js';
 import { readTrainOptions } from '../../dist/esm/training/settings.js';
 import { trainStep } from '../../dist/esm/training/step.js';
 import { measure, settings } from '../measure.js';
-import { buildModel, startBackend } from '../setup.js';
+import { buildModel, randomImage, startBackend } from '../setup.js';
 
 const { size, batch, compile } = settings;
 const { device, notes } = await startBackend();
@@ -13,7 +13,7 @@ const info = describeDetector(model);
 const options = readTrainOptions({ imageSize: size, batchSize: batch, compile }, info);
 
 const scenes = Array.from({ length: batch }, () => ({
-  image: { width: size, height: size, data: Uint8Array.from({ length: size * size * 3 }, () => Math.random() * 255) },
+  image: randomImage(),
   objects: [0.1, 0.2, 0.3, 0.4].map((side, index) => ({
     box: [side, side, 2 * side, 2.2 * side].map((edge) => edge * size),
     classId: index % 2,

@@ -1,6 +1,7 @@
 import { show } from '../support/options.js';
+import { Arena } from './arena.js';
 import { type ImageInput, readImageInput } from './read-image.js';
-import { type ImageRecord, inIdOrder } from './records.js';
+import { type ImageRecord, inIdOrder, recordBytes } from './records.js';
 import { type MetricsOptions, type MetricsSettings, readMetricsOptions } from './settings.js';
 import { type Metrics, summarize } from './summarize.js';
 
@@ -9,14 +10,21 @@ export class MetricsAccumulator {
   /** These two are plain data, so an accumulator that has been posted from a worker can still be merged. */
   readonly settings: MetricsSettings;
   readonly images: ImageRecord[] = [];
+  private readonly arena = new Arena();
   private readonly ids = new Set<ImageRecord['id']>();
 
   constructor(options: MetricsOptions) {
     this.settings = readMetricsOptions(options);
   }
 
+  /** Sets memory aside in one piece. It is optional, and saves time with millions of boxes. */
+  reserve(images: number, boxes: number): this {
+    this.arena.reserve(recordBytes(images, boxes));
+    return this;
+  }
+
   update(image: ImageInput): this {
-    return this.add([readImageInput(image, this.images.length, this.settings)]);
+    return this.add([readImageInput(image, this.images.length, this.settings, this.arena)]);
   }
 
   /** Adds the images of another accumulator with the same classes. */

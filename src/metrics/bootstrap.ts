@@ -49,17 +49,16 @@ function rankCopies(
   settings: MatchSettings,
 ): Ranking {
   const [outcomes] = table.outcomes;
-  const hitRanks = new Int32Array(labels);
-  let hits = 0;
+  const hitRanks: number[] = [];
   let detections = 0;
   for (let row = 0; row < outcomes.length; row++) {
     const outcome = outcomes[row] >>> threshold;
     if (table.places[row] >= settings.maxDetections || outcome & (1 << DROPPED)) continue;
     const repeats = copies[table.images[row]];
-    if (outcome & 1) for (let copy = 1; copy <= repeats; copy++) hitRanks[hits++] = detections + copy;
+    if (outcome & 1) for (let copy = 1; copy <= repeats; copy++) hitRanks.push(detections + copy);
     detections += repeats;
   }
-  return { hitRanks: hitRanks.subarray(0, hits), detections, labels };
+  return { hitRanks, detections, labels };
 }
 
 /** Matching is done once, since it never looks past one image. */

@@ -1,7 +1,9 @@
 import { range } from '../support/numbers.js';
-import { byFallingScore, counts, DROPPED, matchImage, type MatchSettings, type Outcomes } from './match.js';
+import { Arena } from './arena.js';
+import { counts, DROPPED, matcher, type MatchSettings } from './match.js';
 import type { Ranking } from './ranking.js';
 import type { ImageRecord } from './records.js';
+import { longListSorter } from './score-order.js';
 
 /** One class's matched detections from all images, by falling score. */
 export interface ClassTable {
@@ -13,60 +15,56 @@ export interface ClassTable {
   /** The position of each detection's image. */
   images: Int32Array;
   /** One list for each area range. */
-  outcomes: Outcomes[];
+  outcomes: Uint32Array[];
 }
 
-function sortedByScore(table: ClassTable): ClassTable {
-  const order = byFallingScore(table);
-  const reorder = <List extends Float64Array | Int32Array | Outcomes>(list: List): List => {
-    const result = list.slice() as List;
-    for (let row = 0; row < order.length; row++) result[row] = list[order[row]];
-    return result;
-  };
-  return {
-    ...table,
-    scores: reorder(table.scores),
-    orders: reorder(table.orders),
-    places: reorder(table.places),
-    images: reorder(table.images),
-    outcomes: table.outcomes.map(reorder),
-  };
+function reorder(table: ClassTable, order: Uint32Array, scratch: Float64Array): void {
+  for (const column of [table.scores, table.orders, table.places, table.images, ...table.outcomes]) {
+    scratch.set(column);
+    for (let row = 0; row < order.length; row++) column[row] = scratch[order[row]];
+  }
 }
 
 /** Matches every image and sorts the results by class. Equal scores keep the order of `images`. */
 export function tabulate(images: readonly ImageRecord[], classCount: number, settings: MatchSettings): ClassTable[] {
   const { areaRanges } = settings;
   const sizes = new Int32Array(classCount);
-  for (const image of images) for (const classId of image.detections.classIds) sizes[classId]++;
+  for (const image of images) image.detections.classIds.forEach((classId) => sizes[classId]++);
+  const arena = new Arena();
+  arena.reserve(sizes.reduce((rows, size) => rows + size + 1, 0) * (28 + 4 * areaRanges.length));
   const tables = range(classCount).map((classId) => ({
     labels: areaRanges.map(() => 0),
-    scores: new Float64Array(sizes[classId]),
-    orders: new Int32Array(sizes[classId]),
-    places: new Int32Array(sizes[classId]),
-    images: new Int32Array(sizes[classId]),
-    outcomes: areaRanges.map(() => new Uint32Array(sizes[classId])),
+    scores: arena.take(Float64Array, sizes[classId]),
+    orders: arena.take(Int32Array, sizes[classId]),
+    places: arena.take(Int32Array, sizes[classId]),
+    images: arena.take(Int32Array, sizes[classId]),
+    outcomes: areaRanges.map(() => arena.take(Uint32Array, sizes[classId])),
   }));
 
+  const match = matcher(settings);
   const filled = new Int32Array(classCount);
   for (const [position, image] of images.entries()) {
     image.labels.classIds.forEach((classId, label) => {
       areaRanges.forEach((areas, index) => (tables[classId].labels[index] += Number(counts(image, label, areas))));
     });
-    const { outcomes, places } = matchImage(image, settings);
     const { classIds, scores, orders } = image.detections;
-    for (let detection = 0; detection < classIds.length; detection++) {
+    match(image, (detection, place, outcomes) => {
       const table = tables[classIds[detection]];
       const row = filled[classIds[detection]]++;
       table.scores[row] = scores[detection];
       table.orders[row] = orders[detection];
-      table.places[row] = places[detection];
+      table.places[row] = place;
       table.images[row] = position;
-      for (let index = 0; index < areaRanges.length; index++) {
-        table.outcomes[index][row] = outcomes[detection * areaRanges.length + index];
-      }
-    }
+      for (let index = 0; index < outcomes.length; index++) table.outcomes[index][row] = outcomes[index];
+    });
   }
-  return tables.map(sortedByScore);
+  const scratch = arena.take(
+    Float64Array,
+    sizes.reduce((a, b) => Math.max(a, b)),
+  );
+  const sort = longListSorter(scratch.length);
+  for (const table of tables) reorder(table, sort(table), scratch);
+  return tables;
 }
 
 /** Which of a table's results to read. `threshold` and `areaRange` are indices into the match settings. */
@@ -83,15 +81,14 @@ export function rank(
 ): Ranking {
   const outcomes = table.outcomes[areaRange];
   const labels = table.labels[areaRange];
-  const hitRanks = new Int32Array(labels);
-  let hits = 0;
+  const hitRanks: number[] = [];
   let detections = 0;
   for (let row = 0; row < outcomes.length; row++) {
     const outcome = outcomes[row] >>> threshold;
     if (table.places[row] >= maxDetections || outcome & (1 << DROPPED)) continue;
     detections++;
-    if (outcome & 1) hitRanks[hits++] = detections;
+    if (outcome & 1) hitRanks.push(detections);
     onCounted?.(row);
   }
-  return { hitRanks: hitRanks.subarray(0, hits), detections, labels };
+  return { hitRanks, detections, labels };
 }

@@ -78,6 +78,7 @@ export function accumulateCoco(
 
   const classes = categories.map(({ id, name }) => String(name ?? id));
   const accumulator = new MetricsAccumulator({ ...options, classes, boxFormat: 'xywh' });
+  accumulator.reserve(images.length, annotations.length + results.length);
   images.forEach(({ id, width, height }, index) => {
     // Converters write 0 for a size that they do not know.
     const size = width && height ? { width, height } : {};

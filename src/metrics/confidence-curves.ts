@@ -15,7 +15,7 @@ export function confidenceCurves(table: ClassTable, protocol: Protocol): Confide
   const scores: number[] = [];
   const view = { threshold: 0, areaRange: 0, maxDetections: protocol.maxDetections };
   const { hitRanks, labels } = rank(table, view, (row) => scores.push(table.scores[row]));
-  const hitsAmong = new Int32Array(scores.length + 1);
+  const hitsAmong = Array<number>(scores.length + 1).fill(0);
   hitRanks.forEach((position, hit) => hitsAmong.fill(hit + 1, position, hitRanks[hit + 1]));
 
   const curves: ConfidenceCurves = { precision: [], recall: [], f1: [] };

@@ -1,8 +1,8 @@
 import { range } from '../support/numbers.js';
-import { byFallingScore } from './match.js';
-import { measured, overlap } from './overlap.js';
+import { measurer, overlap } from './overlap.js';
 import { protocols } from './protocols.js';
 import { CROWD, type ImageRecord } from './records.js';
+import { byFallingScore } from './score-order.js';
 
 const PAIRING_IOU = 0.45;
 
@@ -17,15 +17,13 @@ export function confusionMatrix(
   scoreThreshold: number,
 ): number[][] {
   const matrix = range(classCount + 1).map(() => Array<number>(classCount + 1).fill(0));
+  const [measureLabels, measure] = [measurer(protocols.yolov7), measurer(protocols.yolov7)];
   for (const image of images) {
     const { labels, detections } = image;
-    const [labelBoxes, boxes] = [labels, detections].map(({ coordinates }) =>
-      measured(coordinates, image, protocols.yolov7),
-    );
+    const [labelBoxes, boxes] = [measureLabels(labels, image), measure(detections, image)];
     const suitors = Array.from(labels.flags, () => ({ classId: classCount, iou: 0 }));
 
-    for (const detection of byFallingScore(detections)) {
-      if (detections.scores[detection] <= scoreThreshold) break;
+    for (const detection of byFallingScore(detections, scoreThreshold)) {
       let closest = -1;
       let iou = PAIRING_IOU;
       for (let label = suitors.length - 1; label >= 0; label--) {

@@ -1,35 +1,36 @@
 // The one place where detections are paired with labels. The protocols only configure it.
-import { measured, overlap } from './overlap.js';
+import { measurer, overlap } from './overlap.js';
 import type { Protocol } from './protocols.js';
-import { BOX_STRIDE, CROWD, type DetectionList, type ImageRecord } from './records.js';
+import { BOX_STRIDE, CROWD, type ImageRecord } from './records.js';
+import { byFallingScore } from './score-order.js';
 
 export type AreaRange = readonly [min: number, max: number];
 export const ANY_AREA: AreaRange = [0, 1e10];
 
 export interface MatchSettings extends Protocol {
-  /** Rising, and at most 16. */
+  /** Rising, and at most 15. */
   thresholds: readonly number[];
   areaRanges: readonly AreaRange[];
 }
 
 /**
- * Bit t says that a detection is a hit at threshold t, and bit DROPPED + t that it does not count there.
+ * In an outcome, bit t says that a detection is a hit at threshold t, and bit DROPPED + t that it does not count there.
  * With neither set, it is a false positive.
  */
-export type Outcomes = Uint32Array;
-export const DROPPED = 16;
+export const DROPPED = 15;
 
-export interface ImageMatches {
-  /** For each detection, its outcomes in each area range. */
-  outcomes: Outcomes;
-  /** Each detection's place by score, from 0, among those of its class in this image. */
-  places: Int32Array;
-}
+/**
+ * Receives a detection's place by score among those of its class and image, from 0, and its outcome in each area
+ * range. The list is reused.
+ */
+export type MatchListener = (detection: number, place: number, outcomes: readonly number[]) => void;
 
 /** Whether a label is one that a detector is expected to find. */
-export function counts({ labels }: ImageRecord, label: number, [min, max]: AreaRange): boolean {
-  return labels.flags[label] === 0 && labels.areas[label] >= min && labels.areas[label] <= max;
+export function counts({ labels }: ImageRecord, label: number, areas: AreaRange): boolean {
+  return labels.flags[label] === 0 && labels.areas[label] >= areas[0] && labels.areas[label] <= areas[1];
 }
+
+const NO_LABELS: number[] = [];
 
 interface Candidate {
   label: number;
@@ -41,7 +42,7 @@ function bestFree(
   candidates: Candidate[],
   bit: number,
   threshold: number,
-  taken: Uint16Array,
+  taken: number[],
   counted: boolean[],
 ): Candidate | undefined {
   let best: Candidate | undefined;
@@ -58,7 +59,7 @@ function settle(
   candidates: Candidate[],
   image: ImageRecord,
   settings: MatchSettings,
-  taken: Uint16Array,
+  taken: number[],
   counted: boolean[],
 ): number {
   const { thresholds, fallBack, rematch, strictThreshold } = settings;
@@ -76,49 +77,47 @@ function settle(
   return outcome;
 }
 
-export function matchImage(image: ImageRecord, settings: MatchSettings): ImageMatches {
-  const { labels, detections } = image;
-  const { areaRanges, thresholds, pixelMargin } = settings;
-  const labelBoxes = measured(labels.coordinates, image, settings);
-  const boxes = measured(detections.coordinates, image, settings);
-  const { scores, classIds } = detections;
-  const everyThreshold = (1 << thresholds.length) - 1;
-
-  const labelsByClass = new Map<number, number[]>();
+function labelsByClass({ labels }: ImageRecord, keepCrowds: boolean): Map<number, number[]> {
+  const groups = new Map<number, number[]>();
   labels.classIds.forEach((classId, label) => {
-    if (labels.flags[label] === CROWD && !settings.keepCrowds) return;
-    if (!labelsByClass.get(classId)?.push(label)) labelsByClass.set(classId, [label]);
+    if (labels.flags[label] === CROWD && !keepCrowds) return;
+    if (!groups.get(classId)?.push(label)) groups.set(classId, [label]);
   });
-  const taken = areaRanges.map(() => new Uint16Array(labels.flags.length));
-  const counted = areaRanges.map((areas) => Array.from(labels.flags, (_, label) => counts(image, label, areas)));
-
-  const outcomes = new Uint32Array(scores.length * areaRanges.length);
-  const places = new Int32Array(scores.length);
-  const seen: number[] = [];
-  for (const detection of byFallingScore(detections)) {
-    const classId = classIds[detection];
-    places[detection] = seen[classId] ?? 0;
-    seen[classId] = places[detection] + 1;
-    if (places[detection] >= settings.maxDetections) continue;
-
-    const candidates: Candidate[] = [];
-    for (const label of labelsByClass.get(classId) ?? []) {
-      const value = overlap(boxes, detection, labelBoxes, label, pixelMargin, labels.flags[label] === CROWD);
-      if (value >= thresholds[0]) candidates.push({ label, overlap: value });
-    }
-    const area = boxes[detection * BOX_STRIDE + 4];
-    for (let range = 0; range < areaRanges.length; range++) {
-      let outcome = candidates.length > 0 ? settle(candidates, image, settings, taken[range], counted[range]) : 0;
-      if (area < areaRanges[range][0] || area > areaRanges[range][1]) outcome |= (everyThreshold & ~outcome) << DROPPED;
-      outcomes[detection * areaRanges.length + range] = outcome;
-    }
-  }
-  return { outcomes, places };
+  return groups;
 }
 
-/** Indices by falling score, then by rising order, then as given. */
-export function byFallingScore({ scores, orders }: Pick<DetectionList, 'scores' | 'orders'>): number[] {
-  const order: number[] = [];
-  for (let index = 0; index < scores.length; index++) order.push(index);
-  return order.sort((a, b) => scores[b] - scores[a] || orders[a] - orders[b]);
+/** Makes a function that settles one image's detections, best first. Those past the protocol's limit take no label. */
+export function matcher(settings: MatchSettings): (image: ImageRecord, listener: MatchListener) => void {
+  const { areaRanges, thresholds, pixelMargin, maxDetections } = settings;
+  const everyThreshold = (1 << thresholds.length) - 1;
+  const [measureLabels, measure] = [measurer(settings), measurer(settings)];
+  const outcomes = areaRanges.map(() => 0);
+
+  return (image, listener) => {
+    const { labels, detections } = image;
+    const [labelBoxes, boxes] = [measureLabels(labels, image), measure(detections, image)];
+    const groups = labelsByClass(image, settings.keepCrowds);
+    const taken = areaRanges.map(() => Array<number>(labels.flags.length).fill(0));
+    const counted = taken.map((list, range) => list.map((_, label) => counts(image, label, areaRanges[range])));
+    const seen: number[] = [];
+
+    byFallingScore(detections).forEach((detection) => {
+      const classId = detections.classIds[detection];
+      const place = seen[classId] ?? 0;
+      seen[classId] = place + 1;
+
+      let candidates: Candidate[] | undefined;
+      for (const label of (place < maxDetections && groups.get(classId)) || NO_LABELS) {
+        const value = overlap(boxes, detection, labelBoxes, label, pixelMargin, labels.flags[label] === CROWD);
+        if (value >= thresholds[0]) (candidates ??= []).push({ label, overlap: value });
+      }
+      const area = boxes[detection * BOX_STRIDE + 4];
+      for (let range = 0; range < areaRanges.length; range++) {
+        const outcome = candidates ? settle(candidates, image, settings, taken[range], counted[range]) : 0;
+        const inRange = area >= areaRanges[range][0] && area <= areaRanges[range][1];
+        outcomes[range] = inRange ? outcome : outcome | ((everyThreshold & ~outcome) << DROPPED);
+      }
+      listener(detection, place, outcomes);
+    });
+  };
 }

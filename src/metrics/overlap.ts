@@ -1,22 +1,28 @@
 import { clamp } from '../support/numbers.js';
 import type { Protocol } from './protocols.js';
-import { BOX_STRIDE, type ImageRecord } from './records.js';
+import { BOX_STRIDE, type BoxList, type ImageRecord } from './records.js';
 
-export type Geometry = Pick<Protocol, 'pixelMargin' | 'clipToImage'>;
+type Geometry = Pick<Protocol, 'pixelMargin' | 'clipToImage'>;
 
-/** The coordinates, with corners and areas as the protocol measures them. */
-export function measured(coordinates: Float64Array, image: ImageRecord, geometry: Geometry): Float64Array {
-  const { pixelMargin, clipToImage } = geometry;
-  const clips = clipToImage && image.width * image.height < Infinity;
-  if (!clips && pixelMargin === 0) return coordinates;
-  const result = coordinates.slice();
-  for (let at = 0; at < result.length; at += BOX_STRIDE) {
-    for (let corner = 0; clips && corner < 4; corner++) {
-      result[at + corner] = clamp(result[at + corner], 0, corner % 2 === 0 ? image.width : image.height);
+/**
+ * Makes a function that gives coordinates with corners and areas as a protocol measures them. It reuses one array, so
+ * each result lasts until the next call.
+ */
+export function measurer({ pixelMargin, clipToImage }: Geometry): (boxes: BoxList, image: ImageRecord) => Float64Array {
+  let result = new Float64Array(0);
+  return ({ coordinates }, { width, height }) => {
+    const clips = clipToImage && width * height < Infinity;
+    if (!clips && pixelMargin === 0) return coordinates;
+    if (result.length < coordinates.length) result = new Float64Array(2 * coordinates.length);
+    result.set(coordinates);
+    for (let at = 0; at < coordinates.length; at += BOX_STRIDE) {
+      for (let corner = 0; clips && corner < 4; corner++) {
+        result[at + corner] = clamp(result[at + corner], 0, corner % 2 === 0 ? width : height);
+      }
+      result[at + 4] = (result[at + 2] - result[at] + pixelMargin) * (result[at + 3] - result[at + 1] + pixelMargin);
     }
-    result[at + 4] = (result[at + 2] - result[at] + pixelMargin) * (result[at + 3] - result[at + 1] + pixelMargin);
-  }
-  return result;
+    return result;
+  };
 }
 
 /** IoU or, against a crowd, the share of the detection that lies inside it. */

@@ -1,4 +1,4 @@
-import { mean } from '../support/numbers.js';
+import { mean, sum } from '../support/numbers.js';
 import { precisionEnvelope, type Ranking, slopedPrecision, stepPrecision, trapezoidMean } from './ranking.js';
 
 /** The ninth is what NumPy's linspace gives, and it decides some matches. */
@@ -57,7 +57,7 @@ export const protocols = {
     maxDetections: Infinity,
     interpolateScores: false,
     precisionCurve: stepPrecision,
-    averagePrecision: (ranking) => precisionEnvelope(ranking).reduce((a, b) => a + b, 0) / ranking.labels,
+    averagePrecision: (ranking) => sum(precisionEnvelope(ranking)) / ranking.labels,
   },
   yolov7: {
     pixelMargin: 0,

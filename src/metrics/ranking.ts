@@ -3,7 +3,7 @@ import { range } from '../support/numbers.js';
 /** A class's detections at one IoU threshold, by falling score, reduced to all that precision and recall need. */
 export interface Ranking {
   /** The position, from 1, of each hit. */
-  hitRanks: Int32Array;
+  hitRanks: number[];
   detections: number;
   labels: number;
 }
@@ -14,12 +14,9 @@ export const recallSamples = (count: number): number[] => range(count).map((k) =
 export const RECALL_SAMPLES = recallSamples(101);
 
 /** For each hit, the best precision at or after it. */
-export function precisionEnvelope({ hitRanks }: Ranking): Float64Array {
-  const envelope = new Float64Array(hitRanks.length);
-  let best = 0;
-  for (let hit = hitRanks.length - 1; hit >= 0; hit--) {
-    envelope[hit] = best = Math.max(best, (hit + 1) / hitRanks[hit]);
-  }
+export function precisionEnvelope({ hitRanks }: Ranking): number[] {
+  const envelope = hitRanks.map((rank, hit) => (hit + 1) / rank);
+  for (let hit = envelope.length - 2; hit >= 0; hit--) envelope[hit] = Math.max(envelope[hit], envelope[hit + 1]);
   return envelope;
 }
 

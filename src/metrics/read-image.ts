@@ -1,4 +1,5 @@
 import { show } from '../support/options.js';
+import type { Arena } from './arena.js';
 import { BOX_STRIDE, type BoxList, CROWD, DIFFICULT, type ImageRecord } from './records.js';
 
 export const BOX_FORMATS = ['xyxy', 'xywh', 'cxcywh'] as const;
@@ -45,13 +46,14 @@ function readBoxes(
   items: readonly (Label | Prediction)[],
   image: ImageInput,
   format: InputFormat,
+  arena: Arena,
   fail: Fail,
 ): BoxList {
   const { boxFormat, normalized } = format;
   const classCount = format.classes.length;
   const [scaleX, scaleY] = normalized ? [image.width!, image.height!] : [1, 1];
-  const coordinates = new Float64Array(items.length * BOX_STRIDE);
-  const classIds = new Int32Array(items.length);
+  const coordinates = arena.take(Float64Array, items.length * BOX_STRIDE);
+  const classIds = arena.take(Int32Array, items.length);
   items.forEach(({ box, classId }, index) => {
     if (!(Number.isInteger(classId) && classId >= 0 && classId < classCount)) {
       fail(index, `the class id must be from 0 to ${classCount - 1}, but is ${show(classId)}`);
@@ -76,7 +78,7 @@ function readBoxes(
 }
 
 /** Checks one image's input and copies it into typed arrays. `position` names an image that has no id. */
-export function readImageInput(image: ImageInput, position: number, format: InputFormat): ImageRecord {
+export function readImageInput(image: ImageInput, position: number, format: InputFormat, arena: Arena): ImageRecord {
   const { id, width = Infinity, height = Infinity, labels, detections } = image;
   const name = id === undefined ? `Image number ${position}` : `Image ${show(id)}`;
   if (!Array.isArray(labels) || !Array.isArray(detections))
@@ -90,18 +92,18 @@ export function readImageInput(image: ImageInput, position: number, format: Inpu
       throw new Error(`${name}, ${kind} ${index}: ${problem}.`);
     };
 
-  const labelBoxes = readBoxes(labels, image, format, failure('label'));
-  const flags = new Uint8Array(labels.length);
-  const areas = new Float64Array(labels.length);
+  const labelBoxes = readBoxes(labels, image, format, arena, failure('label'));
+  const flags = arena.take(Uint8Array, labels.length);
+  const areas = arena.take(Float64Array, labels.length);
   labels.forEach(({ crowd, difficult, area }: Label, index) => {
     flags[index] = crowd ? CROWD : difficult ? DIFFICULT : 0;
     areas[index] = area ?? labelBoxes.coordinates[index * BOX_STRIDE + 4];
     if (!(areas[index] >= 0)) failure('label')(index, `the area must be a number of at least 0, but is ${show(area)}`);
   });
 
-  const detectionBoxes = readBoxes(detections, image, format, failure('detection'));
-  const scores = new Float64Array(detections.length);
-  const orders = new Int32Array(detections.length);
+  const detectionBoxes = readBoxes(detections, image, format, arena, failure('detection'));
+  const scores = arena.take(Float64Array, detections.length);
+  const orders = arena.take(Int32Array, detections.length);
   detections.forEach(({ score, order = 0 }: Prediction, index) => {
     if (!Number.isFinite(score))
       failure('detection')(index, `the score must be a finite number, but is ${show(score)}`);

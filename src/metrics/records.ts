@@ -38,3 +38,6 @@ export function inIdOrder(images: readonly ImageRecord[]): ImageRecord[] {
     return a === b ? 0 : a! < b! ? -1 : 1;
   });
 }
+
+/** Enough room for the records of this many images and boxes. */
+export const recordBytes = (images: number, boxes: number): number => 32 * images + (8 * BOX_STRIDE + 16) * boxes;

@@ -1,5 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
-import { compile, convBnAct, createDetector, ltcbYolov7 } from 'tfjs-detection-layers';
+import { compile, convBnAct, createDetector, ltcbYolov7, train } from 'tfjs-detection-layers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Upsample } from '../../src/layers/upsample.js';
 import { TILES } from '../../src/ops/webgpu/conv-shader.js';
@@ -7,7 +7,7 @@ import { withDeviceErrors } from '../../src/ops/webgpu/device.js';
 import { runProgram } from '../../src/ops/webgpu/program.js';
 import { describeBackends } from '../support/backends.js';
 import { calibrate, expectCompiledToMatch } from '../support/compiling.js';
-import { rectangleSample } from '../support/scenes.js';
+import { rectangleData, rectangleSample } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
@@ -54,6 +54,14 @@ describeBackends(['webgpu'], () => {
     expect(dispatches.mock.calls.length).toBeLessThanOrEqual(150);
     expect(tf.memory()).toEqual(before);
     detector.dispose();
+  });
+
+  test('once training is under way, no shader is compiled', async () => {
+    const pipelines = spyOn(tf.backend().device, 'createComputePipeline');
+    const counts = [];
+    const onStep = () => counts.push(pipelines.mock.calls.length);
+    await train(smallDetector(), rectangleData(8, 0), { epochs: 1, batchSize: 2, imageSize: 32, onStep });
+    expect(counts.slice(2)).toEqual([counts[1], counts[1]]);
   });
 
   test('float16 takes half the memory and stays close', async () => {

@@ -36,13 +36,19 @@ const stockBlock = () =>
     ],
   });
 
+/**
+ * From its usual start, a network this deep turns a change of 1e-7 in one weight into 1e-2 in the loss within ten
+ * steps, on either path. Starting its activations in their smooth range keeps rounding from being amplified.
+ */
+function steadyLtcb() {
+  const model = createModel({ ...presets.ltcb, classes: 2, width: 0.03, seed: 1 });
+  for (const weight of model.weights) if (weight.originalName.endsWith('beta')) weight.write(tf.fill(weight.shape, 3));
+  return model;
+}
+
 describeBackends(['tensorflow'], () => {
   test.each([
-    [
-      'LTCB',
-      () => createModel({ ...presets.ltcb, classes: 2, width: 0.03, seed: 1 }),
-      { optimizer: 'sgd', learningRate: 1e-4, warmupEpochs: 0, imageSize: 128 },
-    ],
+    ['LTCB', steadyLtcb, { optimizer: 'sgd', learningRate: 1e-3, warmupEpochs: 0, imageSize: 128 }],
     [
       'CBAM under AdamW',
       () => smallDetector(cbam({ name: 'middle', reduction: 2, seed: 1 })),

@@ -56,7 +56,7 @@ export const convKernelGradient: Kernels['convKernelGradient'] = (dy, x, kernel,
   const input = (row: number): string => (depthwise || inLanes === 1 ? `x${row}` : `x${row >> 2}[${row & 3}]`);
 
   const partial = runProgram({
-    key: `kernelGradient_${JSON.stringify([geometry, height, width, inLanes, outLanes, blockIn, blockOut])}`,
+    key: `kernelGradient_${JSON.stringify([depthwise, stride, padding, height, width, inLanes, outLanes, blockIn, blockOut])}`,
     inputs: { x: { tensor: x, lanes: inLanes }, dy: { tensor: dy, lanes: outLanes } },
     output: { shape: [chunks, kernel.size], lanes: outLanes },
     workgroups: gridFor(chunks * perChunk),
