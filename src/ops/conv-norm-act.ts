@@ -18,8 +18,10 @@ interface Pass {
 
 function forward(kernels: Kernels, x: tf.Tensor, steps: ConvNormAct, onStatistics?: StatisticsListener): Pass {
   const { conv, bias, norm, activation } = steps;
-  let raw = conv ? kernels.convolve(x, conv.kernel, conv) : x;
-  if (bias) raw = kernels.addBias(raw, bias);
+  const raw = tf.tidy(() => {
+    const sums = conv ? kernels.convolve(x, conv.kernel, conv) : x;
+    return bias ? kernels.addBias(sums, bias) : sums;
+  });
 
   const batch = norm && onStatistics && kernels.normalizeBatch(raw, norm);
   if (batch) {

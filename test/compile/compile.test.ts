@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import * as tf from '@tensorflow/tfjs';
 import fc from 'fast-check';
-import { cbam, compile, createModel, ghostConv, presets, repConv } from 'tfjs-detection-layers';
+import { cbam, compile, createModel, ghostConv, presets, RepConv, repConv } from 'tfjs-detection-layers';
 import { expect, test, vi } from 'vitest';
 import { ALL_BACKENDS, describeBackends } from '../support/backends.js';
 import { calibrate, expectCompiledToMatch, singleInputModel, stockCases } from '../support/compiling.js';
@@ -95,6 +95,13 @@ describeBackends(['tensorflow', 'webgpu'], () => {
   test.each(Object.keys(presets))('the preset %s compiles', (name) =>
     expectSpecToMatch({ ...presets[name], classes: 2, width: 0.03, seed: 1 }),
   );
+
+  test('a kernel large enough to be split compiles', () =>
+    expectCompiledToMatch(
+      singleInputModel({ Layer: RepConv, args: { filters: 192 }, shapes: [[4, 4, 80]] }),
+      [1, 4, 4, 80],
+      { tolerance: 1e-5 },
+    ));
 
   test('any spec compiles', () =>
     fc.assert(fc.asyncProperty(anySpec, expectSpecToMatch), { numRuns: 4, endOnFailure: true }));

@@ -1,8 +1,11 @@
 import * as tf from '@tensorflow/tfjs';
+import { nativeBackend } from '../../ops/tensorflow/native.js';
 import type { Executable } from '../executable.js';
 import { lowerToOps } from '../op-by-op.js';
+import { rewrite } from '../passes/rewrite.js';
 import type { Graph } from '../trace.js';
 import { Recorder, type Recording } from './recorder.js';
+import { splitLargeKernels } from './split-kernels.js';
 
 function record(graph: Graph): Recording {
   // As variables, the weights are held once. TensorFlow's optimiser would copy constants several times.
@@ -18,6 +21,7 @@ function record(graph: Graph): Recording {
 }
 
 export function lowerToTensorflow(graph: Graph): Executable {
-  const { session, entries } = record(graph);
+  const outputs = nativeBackend().isUsingGpuDevice ? graph.outputs : rewrite(graph.outputs, splitLargeKernels);
+  const { session, entries } = record({ ...graph, outputs });
   return { run: (input) => session.run(entries[0], [input]), dispose: () => session.dispose() };
 }
