@@ -4,7 +4,14 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { SingleBar } from 'cli-progress';
 import { createDetector, ltcbYolov7, profile, train } from 'tfjs-detection-layers';
-import { formatMetrics, plotMap, plotPrCurve } from 'tfjs-detection-layers/metrics';
+import {
+  formatMetrics,
+  plotConfusionMatrix,
+  plotF1Curve,
+  plotLoss,
+  plotMap,
+  plotPrCurve,
+} from 'tfjs-detection-layers/metrics';
 import { loadDataset, saveModel, useBackend } from 'tfjs-detection-layers/node';
 import { writePicture } from './picture.js';
 import { generateScenes } from './scenes.js';
@@ -83,8 +90,14 @@ async function main(): Promise<void> {
     const [map50, map, f1] = [metrics.map50, metrics.map50To95, metrics.f1].map((value) => value.toFixed(3));
     console.log(`Epoch ${bestEpoch} was best: mAP@0.5 ${map50}, mAP@0.5:0.95 ${map}, F1 ${f1} (COCO protocol)`);
     console.log(formatMetrics(metrics));
-    await writeFile(join(folder, 'map.svg'), plotMap(history));
-    await writeFile(join(folder, 'pr-curve.svg'), plotPrCurve(metrics));
+    const plots = {
+      'pr-curve': plotPrCurve(metrics),
+      'f1-curve': plotF1Curve(metrics),
+      'confusion-matrix': plotConfusionMatrix(metrics),
+      loss: plotLoss(history),
+      map: plotMap(history),
+    };
+    for (const [name, svg] of Object.entries(plots)) await writeFile(join(folder, `${name}.svg`), svg);
   }
   const shown = data.val.length > 0 ? data.val : data.train;
   const image = await shown.reduce((a, b) => (b.objects.length > a.objects.length ? b : a)).readPixels();

@@ -16,7 +16,7 @@ export interface BackendInfo {
   skipped: Partial<Record<BackendName, string>>;
 }
 
-/** Registers a backend with TensorFlow.js, or throws with the reason why it cannot. */
+/** Each readies a backend, which the user may have imported already, or throws with the reason why it cannot. */
 export type Loaders = Partial<Record<BackendName, () => Promise<unknown>>>;
 
 /** What 'auto' tries, in order. With `gpuOnly`, a backend is passed over if it would compute on the CPU. */
@@ -51,7 +51,7 @@ function currentDevice(): Device {
 }
 
 async function activate(name: BackendName, loaders: Loaders): Promise<Device> {
-  if (!tf.findBackendFactory(name)) await loaders[name]?.();
+  await loaders[name]?.();
   const previous = tf.getBackend();
   if (!(await tf.setBackend(name))) {
     // A failed attempt leaves TensorFlow.js reporting a backend that it is not using.

@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { peerError } from '../support/errors.js';
 
 export async function loadWebgpu(): Promise<void> {
+  if (tf.findBackendFactory('webgpu')) return;
   if (!(await globalThis.navigator?.gpu?.requestAdapter({ powerPreference: 'high-performance' }))) {
     throw new Error('The webgpu backend found no WebGPU adapter.');
   }
@@ -19,7 +20,8 @@ export async function loadWebgpu(): Promise<void> {
 export async function loadWasm(wasmPath?: string): Promise<void> {
   try {
     const { setWasmPaths } = await import('@tensorflow/tfjs-backend-wasm');
-    if (wasmPath) setWasmPaths(wasmPath);
+    // Setting the path throws once the backend has started.
+    if (wasmPath && !tf.engine().registry.wasm) setWasmPaths(wasmPath);
   } catch (cause) {
     throw peerError('The wasm backend', '@tensorflow/tfjs-backend-wasm', cause);
   }

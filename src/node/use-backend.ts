@@ -7,6 +7,7 @@ import { messageOf, peerError } from '../support/errors.js';
 async function loadTensorflow(): Promise<void> {
   // The addon calls these two, which Node 23 removed.
   Object.assign(util, { isNullOrUndefined: (value: unknown) => value == null, isArray: Array.isArray });
+  if (tf.findBackendFactory('tensorflow')) return;
   const failures: unknown[] = [];
   for (const addon of ['@tensorflow/tfjs-node-gpu', '@tensorflow/tfjs-node']) {
     try {

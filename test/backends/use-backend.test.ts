@@ -19,8 +19,11 @@ test('an unknown backend is refused', async () => {
 });
 
 describeUnless(unavailable.tensorflow, 'on tensorflow', () => {
-  test('ops work without the functions that Node 23 removed', async () => {
-    const result = await inFreshProcess(`
+  test.each(['', "import '@tensorflow/tfjs-node-gpu';"])(
+    'ops work without the functions that Node 23 removed, after %j',
+    async (addon) => {
+      const result = await inFreshProcess(`
+      ${addon}
       import util from 'node:util';
       import * as tf from '@tensorflow/tfjs';
       import { useBackend } from 'tfjs-detection-layers/node';
@@ -28,6 +31,7 @@ describeUnless(unavailable.tensorflow, 'on tensorflow', () => {
       delete util.isArray;
       await useBackend('tensorflow');
       console.log(JSON.stringify(await tf.concat([tf.mean([1, 3], 0, true), [5]]).array()));`);
-    expect(result).toEqual([2, 5]);
-  });
+      expect(result).toEqual([2, 5]);
+    },
+  );
 });

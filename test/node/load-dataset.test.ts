@@ -117,6 +117,12 @@ test.each([
   await expect(loadDataset(temporaryFolder({ 'data.yaml': text, ...pictures('a') }))).rejects.toThrow(message);
 });
 
+test('a blank line in classes.txt is refused, unless it is at the end', async () => {
+  const load = (text) => loadDataset(temporaryFolder({ 'classes.txt': text, ...pictures('a') }));
+  expect((await load('bud\r\nopen flower\r\n\r\n')).classes).toEqual(['bud', 'open flower']);
+  await expect(load('bud\n\nflower')).rejects.toThrow(/classes.txt:2: a blank line/);
+});
+
 describeWithShared('datasets/palm-ripeness', 'a Roboflow export', () => {
   test('loads with its published counts', async () => {
     const { classes, train, val } = await loadDataset(shared('datasets/palm-ripeness/data.yaml'));

@@ -33,8 +33,9 @@ function readPaths(key: string, value: unknown): string[] {
 
 export function parseDataYaml(text: string, file: string): DataYaml {
   try {
+    // Tabs and no-break spaces come from editors and web pages, and YAML takes neither for a space.
     // The failsafe schema keeps every value as text, so that classes called `no` or `010` keep their names.
-    const yaml = (parse(text.replace(/\r\n?/g, '\n').replaceAll('\t', ' '), {
+    const yaml = (parse(text.replace(/\r\n?/g, '\n').replace(/[\t\u00a0]/g, ' '), {
       schema: 'failsafe',
       logLevel: 'error',
     }) ?? {}) as Record<string, unknown>;

@@ -1,10 +1,10 @@
 import { readdir } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
 import type { Dataset, Sample } from '../../data/dataset.js';
+import { parseClassList } from '../../data/formats/class-list.js';
 import { parseDataYaml, type Split, SPLITS } from '../../data/formats/data-yaml.js';
-import { numberedLines } from '../../data/formats/lines.js';
 import { Report } from '../../data/formats/report.js';
-import { option, readOptions } from '../../support/options.js';
+import { option, readOptions, show } from '../../support/options.js';
 import { Random } from '../../support/random.js';
 import { loadCodec } from '../read-image.js';
 import { hasExtension, kindOf, listFiles, readText } from './files.js';
@@ -38,10 +38,8 @@ async function loadFromFolder(folder: string, report: Report): Promise<Contents>
 
   const lists = (await listFiles(folder)).filter((path) => basename(path).toLowerCase() === CLASSES_FILE);
   if (lists.length === 0) throw new Error(`${folder}: it has no data.yaml and no ${CLASSES_FILE}.`);
-  const [text, ...others] = await Promise.all(lists.map(async (list) => (await readText(list)).trimEnd()));
-  const namesIn = (content: string): string[] => numberedLines(content).map((line) => line.text);
-  const classes = namesIn(text);
-  const differing = others.findIndex((other) => namesIn(other).join('\n') !== classes.join('\n'));
+  const [classes, ...others] = await Promise.all(lists.map(async (list) => parseClassList(await readText(list), list)));
+  const differing = others.findIndex((other) => show(other) !== show(classes));
   if (differing >= 0) throw new Error(`${lists[differing + 1]}: its classes differ from those in ${lists[0]}.`);
 
   const train = await readYoloSamples({ images: await listImages(folder), folders: [folder] }, classes.length, report);

@@ -21,15 +21,6 @@ function spread(dy: tf.Tensor, x: tf.Tensor, stride: number): tf.Tensor {
   return tf.slice(whole, [0, 0, 0, 0], [batch, x.shape[1]!, x.shape[2]!, channels]);
 }
 
-/** The values of a padded input that one kernel position meets. */
-function valuesAtTap(padded: tf.Tensor, row: number, column: number, dy: tf.Tensor, stride: number): tf.Tensor {
-  const [height, width] = [1, 2].map((axis) => (dy.shape[axis] - 1) * stride + 1);
-  const shifted = tf.slice(padded, [0, row, column, 0], [-1, height, width, -1]);
-  if (stride === 1) return shifted;
-  // The backend has no 1×1 pooling, and its strided slice is several times slower than this.
-  return tf.depthwiseConv2d(shifted as tf.Tensor4D, tf.ones([1, 1, padded.shape[3]!, 1]), stride, 'valid');
-}
-
 export const wasmKernels: Kernels = {
   ...portableKernels,
 
@@ -49,13 +40,24 @@ export const wasmKernels: Kernels = {
 
   convKernelGradient(dy, x, kernel, { depthwise, stride, padding }) {
     const [height, width, channels, depth] = kernel.shape;
+    // With both maps padded to one size and flattened, a kernel position is a shift by whole rows, which is cheap.
     const padded = padImages(x, padding);
-    const flatDy = tf.reshape(dy, depthwise ? [-1, channels, depth] : [-1, depth]);
+    const rows = tf.reshape(padded, [-1, channels]);
+    const shiftOf = (tap: number): number => Math.floor(tap / width) * padded.shape[2]! + (tap % width);
+    const count = rows.shape[0] - shiftOf(height * width - 1);
+    const sparse = padImages(spread(dy, x, stride), [
+      [0, height - 1],
+      [0, width - 1],
+    ]);
+    const dyRows = tf.slice(tf.reshape(sparse, [-1, dy.shape[3]!]), 0, count);
+    const summer = depthwise ? tf.ones([1, count]) : tf.transpose(dyRows);
+
     const taps = range(height * width).map((tap) =>
       tf.tidy(() => {
-        const values = valuesAtTap(padded, Math.floor(tap / width), tap % width, dy, stride);
-        if (depthwise) return tf.sum(tf.mul(tf.reshape(values, [-1, channels, 1]), flatDy), 0);
-        return tf.matMul(tf.transpose(tf.reshape(values, [-1, channels])), flatDy);
+        const values = tf.slice(rows, shiftOf(tap), count);
+        if (!depthwise) return tf.transpose(tf.matMul(summer, values));
+        const products = tf.mul(tf.reshape(values, [count, channels, 1]), tf.reshape(dyRows, [count, channels, depth]));
+        return tf.matMul(summer, tf.reshape(products, [count, -1]));
       }),
     );
     return tf.reshape(tf.concat(taps), kernel.shape);
