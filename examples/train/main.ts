@@ -1,6 +1,6 @@
 // Trains a narrow LTCB, scores it, and writes the model, a PR curve and a picture with boxes.
 import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { SingleBar } from 'cli-progress';
 import { createDetector, ltcbYolov7, profile, train } from 'tfjs-detection-layers';
@@ -39,8 +39,9 @@ async function main(): Promise<void> {
   const { backend, device, isGpu } = await useBackend(flags.backend as Parameters<typeof useBackend>[0]);
   console.log(`Backend: ${backend}, on ${device}${isGpu ? '' : ' (no GPU)'}`);
 
+  // npm runs scripts in the project's root, and says in INIT_CWD where it was called.
   const [dataPath] = positionals;
-  const data = dataPath ? await loadDataset(dataPath) : await generateScenes();
+  const data = dataPath ? await loadDataset(resolve(process.env.INIT_CWD ?? '.', dataPath)) : await generateScenes();
   console.log(
     `Data: ${data.train.length} training and ${data.val.length} validation images of ${data.classes.join(', ')}`,
   );

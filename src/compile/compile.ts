@@ -92,7 +92,7 @@ export class CompiledModel {
       inputShape.some((size, axis) => size !== null && size !== shape[axis])
     ) {
       throw new Error(
-        `The model was compiled for float32 ${showShape(inputShape)}, but the input is ${dtype} ${showShape(shape ?? [])}.`,
+        `The model was compiled for float32 ${showShape(inputShape)}, but the input is ${dtype} ${showShape(shape)}.`,
       );
     }
   }

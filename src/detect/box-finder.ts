@@ -8,7 +8,7 @@ import { boxInSource, type Letterbox } from '../data/letterbox.js';
 import type { DetectorInfo } from '../models/detector-info.js';
 import { withDeviceErrors } from '../ops/webgpu/device.js';
 import { range } from '../support/numbers.js';
-import { option, type Rules } from '../support/options.js';
+import { option, Rule, type Rules } from '../support/options.js';
 import { decodeHeads, readHeads } from './decode.js';
 import { type Decoder, webgpuDecoder } from './webgpu-decode.js';
 
@@ -26,15 +26,20 @@ export interface FinderSettings extends NmsSettings {
 }
 
 export function finderRules(
+  { classes }: DetectorInfo,
   defaults: Pick<NmsSettings, 'scoreThreshold' | 'iouThreshold' | 'multiLabel'>,
 ): Rules<FinderSettings> {
+  const classIdRule = new Rule<number>(
+    `a class id from 0 to ${classes.length - 1}`,
+    (id) => Number.isInteger(id) && (id as number) in classes,
+  );
   return {
     scoreThreshold: option.between(0, 1).default(defaults.scoreThreshold),
     iouThreshold: option.between(0, 1).default(defaults.iouThreshold),
     multiLabel: option.boolean().default(defaults.multiLabel),
     maxDetections: option.integer().default(300),
     classAgnostic: option.boolean().default(false),
-    classIds: option.list(option.integer(0)).optional(),
+    classIds: option.list(classIdRule).optional(),
     compile: option.boolean().default(true),
     precision: precisionRule,
   };

@@ -37,7 +37,7 @@ export interface Detector {
 export async function createDetector(model: tf.LayersModel, options: DetectorOptions = {}): Promise<Detector> {
   const info = describeDetector(model);
   const settings = readOptions<DetectorSettings>('createDetector', options, {
-    ...finderRules({ scoreThreshold: 0.25, iouThreshold: 0.45, multiLabel: false }),
+    ...finderRules(info, { scoreThreshold: 0.25, iouThreshold: 0.45, multiLabel: false }),
     imageSize: imageSizeRule(info),
     antialias: option.boolean().default(true),
     minimalRectangle: option.boolean().default(false),

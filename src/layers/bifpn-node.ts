@@ -16,7 +16,7 @@ export interface BiFPNNodeArgs extends BlockArgs {
 }
 
 export class BiFPNNode extends Block<BiFPNNodeArgs> {
-  static readonly className: string = 'DetectionBifpnNode';
+  static readonly className: string = 'DetectionBiFPNNode';
   protected override readonly inputCount = [2, Infinity] as const;
 
   constructor(args: BiFPNNodeArgs) {

@@ -6,6 +6,7 @@ import { product } from '../support/numbers.js';
 import { option, readOptions, type Rules } from '../support/options.js';
 import { deriveSeed, Random, randomSeed } from '../support/random.js';
 import { Scope, type WeightDeclaration } from './scope.js';
+import { shapeList } from './wiring.js';
 
 type Regularizer = ReturnType<typeof tf.regularizers.l1l2>;
 
@@ -48,10 +49,6 @@ const STOCK_KEYS = [
   'weights',
   'customObjects',
 ];
-
-function shapeList(shapes: tf.Shape | tf.Shape[]): tf.Shape[] {
-  return (Array.isArray(shapes[0]) ? shapes : [shapes]) as tf.Shape[];
-}
 
 /**
  * The base of every layer here, and of yours. A subclass states its options and writes `forward` in terms of
@@ -100,7 +97,7 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
   }
 
   override build(inputShape: tf.Shape | tf.Shape[]): void {
-    const inputs = shapeList(inputShape).map((shape) => inputFeature(shape as unknown as Shape));
+    const inputs = shapeList(inputShape).map(inputFeature);
     const declared = new Map<string, WeightDeclaration>();
     this.trace(inputs, (weight) => {
       const earlier = declared.get(weight.path) ?? weight;
@@ -120,14 +117,14 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
   }
 
   override computeOutputShape(inputShape: tf.Shape | tf.Shape[]): tf.Shape {
-    return [...this.trace(shapeList(inputShape).map((shape) => inputFeature(shape as unknown as Shape))).shape];
+    return [...this.trace(shapeList(inputShape).map(inputFeature)).shape];
   }
 
   override call(inputs: tf.Tensor | tf.Tensor[], kwargs?: { training?: boolean }): tf.Tensor {
     const tensors = Array.isArray(inputs) ? inputs : [inputs];
     const other = tensors.find((tensor) => tensor.dtype !== 'float32');
     if (other) throw this.error(`inputs must be float32, but one is ${other.dtype}`);
-    const features = tensors.map((tensor) => inputFeature(tensor.shape as unknown as Shape));
+    const features = tensors.map((tensor) => inputFeature(tensor.shape));
     const given = new Map(features.map((feature, index) => [feature, tensors[index]]));
     return runFeatures([this.trace(features)], given, kwargs?.training === true)[0];
   }

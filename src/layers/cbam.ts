@@ -15,7 +15,7 @@ export interface CBAMArgs extends BlockArgs {
 }
 
 export class CBAM extends Block<CBAMArgs> {
-  static readonly className: string = 'DetectionCbam';
+  static readonly className: string = 'DetectionCBAM';
 
   constructor(args: CBAMArgs = {}) {
     super(args, {

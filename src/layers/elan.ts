@@ -28,7 +28,7 @@ export interface ELANArgs extends BlockArgs {
 }
 
 export class ELAN extends Block<ELANArgs> {
-  static readonly className: string = 'DetectionElan';
+  static readonly className: string = 'DetectionELAN';
 
   constructor(args: ELANArgs) {
     const quarter = Math.ceil(args?.filters / 4);
@@ -67,7 +67,7 @@ export class ELAN extends Block<ELANArgs> {
 }
 
 export class LELAN extends ELAN {
-  static override readonly className: string = 'DetectionLightElan';
+  static override readonly className: string = 'DetectionLELAN';
 
   constructor(args: ELANArgs) {
     // The published parameter counts fit a plain shortcut in the neck's six-branch form.

@@ -16,7 +16,7 @@ export interface SPPCSPCArgs extends BlockArgs {
 }
 
 export class SPPCSPC extends Block<SPPCSPCArgs> {
-  static readonly className: string = 'DetectionSppcspc';
+  static readonly className: string = 'DetectionSPPCSPC';
 
   constructor(args: SPPCSPCArgs) {
     super(args, {
@@ -43,7 +43,7 @@ export class SPPCSPC extends Block<SPPCSPCArgs> {
 
 /** YOLOv7-tiny's form: no 3×3 convolutions, and the widest pool first. */
 export class TinySPP extends SPPCSPC {
-  static override readonly className: string = 'DetectionTinySpp';
+  static override readonly className: string = 'DetectionTinySPP';
 
   protected override forward(scope: Scope, [x]: Feature[]): Feature {
     const pyramid = this.pyramid(this.conv(scope.at('entry'), x)).reverse();

@@ -46,7 +46,7 @@ export class Transition extends Block<TransitionArgs> {
 }
 
 export class LTM extends Transition {
-  static override readonly className: string = 'DetectionLightTransition';
+  static override readonly className: string = 'DetectionLTM';
 
   constructor(args: TransitionArgs) {
     super({ ...args, ghost: args?.ghost ?? true });
@@ -54,7 +54,7 @@ export class LTM extends Transition {
 }
 
 export class LTMBi extends LTM {
-  static override readonly className: string = 'DetectionLightTransitionBi';
+  static override readonly className: string = 'DetectionLTMBi';
 
   constructor(args: TransitionArgs) {
     super({ ...args, weighted: args?.weighted ?? true });

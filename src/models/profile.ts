@@ -2,7 +2,7 @@ import type * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sizeOf } from '../boxes/box.js';
 import { isBlock } from '../layers/block.js';
 import { countMacs } from '../ops/cost.js';
-import { inputFeature, type Shape } from '../ops/feature.js';
+import { inputFeature } from '../ops/feature.js';
 import { product, sum } from '../support/numbers.js';
 import { option, readOptions } from '../support/options.js';
 import { readMetadata } from './metadata.js';
@@ -34,7 +34,7 @@ function weightCount(layer: tf.layers.Layer, counts: (name: string) => boolean):
 }
 
 function layerMacs(layer: tf.layers.Layer, inputs: tf.Shape[], output: tf.Shape): number {
-  if (isBlock(layer)) return countMacs(layer.trace(inputs.map((shape) => inputFeature(shape as unknown as Shape))));
+  if (isBlock(layer)) return countMacs(layer.trace(inputs.map(inputFeature)));
   // Stock convolutions and dense layers use each kernel value once per position.
   const positions = layer.getClassName().endsWith('Transpose') ? inputs[0] : output;
   return product(positions.slice(1, -1) as number[]) * weightCount(layer, (name) => name.endsWith('kernel'));

@@ -1,4 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
+import { shapeList } from '../layers/wiring.js';
 import { inDependencyOrder } from '../support/graph.js';
 
 /**
@@ -24,6 +25,5 @@ export function walkModel<Value>(
 
 /** `computeOutputShape` without its habit of dropping the list around a single shape. */
 export function outputShapes(layer: tf.layers.Layer, inputs: tf.Shape[]): tf.Shape[] {
-  const shapes = layer.computeOutputShape(inputs.length === 1 ? inputs[0] : inputs);
-  return (Array.isArray(shapes[0]) ? shapes : [shapes]) as tf.Shape[];
+  return shapeList(layer.computeOutputShape(inputs.length === 1 ? inputs[0] : inputs));
 }

@@ -86,8 +86,9 @@ export class Feature {
   }
 }
 
-export function inputFeature(shape: Shape): Feature {
-  return new Feature({ kind: 'input' }, [], shape);
+/** The layer that reads it checks the shape. */
+export function inputFeature(shape: readonly Dim[]): Feature {
+  return new Feature({ kind: 'input' }, [], shape as Shape);
 }
 
 export function showShape(shape: readonly Dim[]): string {

@@ -39,7 +39,7 @@ export async function evaluateWith(
 ): Promise<Evaluation> {
   const info = describeDetector(model);
   const settings = readOptions<EvaluateSettings>('evaluate', options, {
-    ...finderRules({ scoreThreshold: 0.001, iouThreshold: 0.6, multiLabel: true }),
+    ...finderRules(info, { scoreThreshold: 0.001, iouThreshold: 0.6, multiLabel: true }),
     imageSize: imageSizeRule(info),
     protocol: option.oneOf(PROTOCOL_NAMES).default('coco'),
     batchSize: option.integer().default(8),

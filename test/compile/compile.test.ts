@@ -34,6 +34,12 @@ describeBackends(ALL_BACKENDS, (backend) => {
     return expectCompiledToMatch(model, [2, 8, 12, 3], { tolerance: 1e-5 });
   });
 
+  test('a model that only passes its input on compiles', () =>
+    expectCompiledToMatch(
+      tf.sequential({ layers: [tf.layers.activation({ activation: 'linear', inputShape: [2, 2, 3] })] }),
+      [1, 2, 2, 3],
+    ));
+
   test('without a batch size, any batch runs; any other shape is refused', async () => {
     const model = classifier();
     const { predict, dispose } = await compile(model, { inputShape: [9, 7, 3] });

@@ -76,3 +76,9 @@ test("a canvas's RGBA is read as RGB, and other data is refused", async () => {
   await expect(detector.detect({ ...image, width: 41 })).rejects.toThrow(/3 \(RGB\) or 4 \(RGBA\) bytes a pixel/);
   await expect(detector.detect({ ...image, data: Float32Array.from(image.data) })).rejects.toThrow(/bytes a pixel/);
 });
+
+test('a class filter keeps its classes alone, and must name classes that exist', async () => {
+  const found = await detectOnce(untrained(), await noise(96, 64), { ...options, scoreThreshold: 0, classIds: [1] });
+  expect(new Set(found.map(({ classId }) => classId))).toEqual(new Set([1]));
+  await expect(createDetector(untrained(), { classIds: [2] })).rejects.toThrow('a class id from 0 to 1');
+});

@@ -25,7 +25,7 @@ const PARTS = {
 /** The official nodes that a layer spans, in order. Null stands for a pool or a concat. */
 function nodesOf(layer) {
   switch (layer.getClassName()) {
-    case 'DetectionElan':
+    case 'DetectionELAN':
       return [
         'short',
         'entry',
@@ -35,7 +35,7 @@ function nodesOf(layer) {
       ];
     case 'DetectionTransition':
       return [null, 'pooled', 'reduce', 'down', 'fusion'];
-    case 'DetectionTinySpp':
+    case 'DetectionTinySPP':
       return ['short', 'entry', null, null, null, null, 'post1x1', null, 'out'];
     default:
       return layer.name.endsWith('attention') ? [] : [null];
@@ -49,7 +49,7 @@ function officialKey(layer, path, first, headNode) {
   if (layer.name.endsWith('attention')) return `attention.${translate(path)}`;
   if (nodesOf(layer).includes(part)) return `model.${first + nodesOf(layer).indexOf(part)}.${translate(rest)}`;
   switch (layer.getClassName()) {
-    case 'DetectionSppcspc':
+    case 'DetectionSPPCSPC':
       return `model.${first}.${SPPCSPC[part]}.${translate(rest)}`;
     case 'DetectionRepConv':
       return `model.${first}.rbr_${part === 'branch3x3' ? 'dense' : '1x1'}.${Number(rest[0] === 'bn')}.${PARTS[rest[1]]}`;

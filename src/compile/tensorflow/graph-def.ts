@@ -52,6 +52,10 @@ export class GraphDef {
     return this.add('Placeholder', [], specAttributes(spec));
   }
 
+  identity(value: string, spec: Spec): string {
+    return this.add('Identity', [value], { T: typeAttribute(spec) });
+  }
+
   /** Small constants are shared, since TensorFlow's optimiser takes its time over every node. */
   constant(spec: Spec, values: ArrayBufferView): string {
     if (values.byteLength > MAX_SHARED_BYTES) return this.addConstant(spec, values, []);

@@ -70,7 +70,11 @@ export class Recorder {
     this.phases.push(phase);
 
     const outputs = this.intercept(phase, body);
-    phase.fetches = outputs.map((output) => this.valueOf(output, phase));
+    phase.fetches = outputs.map((output) => {
+      const value = this.valueOf(output, phase);
+      // A session refuses to fetch what it is fed.
+      return feeds.includes(value) ? `${this.graph.identity(value, output)}:0` : value;
+    });
     this.variables.forEach((variable, index) => {
       if (variable.dataId === before[index].dataId) return;
       phase.effects.push(

@@ -1,7 +1,7 @@
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { extname, join } from 'node:path';
 
-export const MAX_TEXT_BYTES = 64 * 2 ** 20;
+const MAX_TEXT_BYTES = 64 * 2 ** 20;
 const PARALLEL_FILES = 16;
 
 export async function kindOf(path: string): Promise<'file' | 'folder' | undefined> {
