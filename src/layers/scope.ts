@@ -1,6 +1,6 @@
 import type { Activation } from '../ops/activations.js';
 import { Feature, type Norm, type StoredWeight } from '../ops/feature.js';
-import { centredPadding, convFeature, vectorFeature } from '../ops/shapes.js';
+import { centredPadding, convFeature, convOutChannels, vectorFeature } from '../ops/shapes.js';
 import { option } from '../support/options.js';
 import type { Random } from '../support/random.js';
 
@@ -62,13 +62,14 @@ export class Scope {
     if (!sides.every(option.odd().accepts)) throw new Error(`kernelSize must be odd, but is ${String(kernelSize)}`);
     if (!option.integer().accepts(depth)) throw new Error(`a convolution cannot have ${depth} filters`);
 
-    const channels = depthwise ? x.channels * depth : depth;
+    const kernelShape = [...sides, x.channels, depth];
+    const channels = convOutChannels(kernelShape, depthwise);
     const bound = 1 / Math.sqrt(sides[0] * sides[1] * (depthwise ? 1 : x.channels));
     const uniform: Initializer = (random) => random.uniform(-bound, bound);
     const shifted: Initializer = (random, index) =>
       uniform(random, index) + (typeof bias === 'function' ? bias(index) : 0);
     return convFeature(x, {
-      kernel: this.weight(depthwise ? 'depthwise_kernel' : 'kernel', [...sides, x.channels, depth], uniform, 'kernel'),
+      kernel: this.weight(depthwise ? 'depthwise_kernel' : 'kernel', kernelShape, uniform, 'kernel'),
       bias: bias ? this.weight('bias', [channels], shifted, 'parameter') : undefined,
       norm: batchNorm?.norm(channels),
       depthwise,

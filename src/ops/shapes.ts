@@ -54,6 +54,10 @@ export function samePadding(input: readonly Dim[], kernel: readonly number[], st
   return [along(0), along(1)];
 }
 
+export function convOutChannels(kernel: readonly number[], depthwise: boolean): number {
+  return depthwise ? kernel[2] * kernel[3] : kernel[3];
+}
+
 export function convOutputShape<Size extends Dim>(
   input: readonly Size[],
   kernel: readonly number[],
@@ -63,7 +67,7 @@ export function convOutputShape<Size extends Dim>(
     const size = input[axis + 1];
     return (size && Math.floor((size + sum(padding[axis]) - kernel[axis]) / stride) + 1) as Size;
   };
-  return [input[0], along(0), along(1), depthwise ? kernel[2] * kernel[3] : kernel[3]];
+  return [input[0], along(0), along(1), convOutChannels(kernel, depthwise)];
 }
 
 export function convFeature(x: Feature, conv: Omit<ConvOperation, 'kind'>): Feature {

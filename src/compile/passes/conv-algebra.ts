@@ -1,6 +1,6 @@
 // Ways to absorb a neighbouring linear step into a convolution's kernel and bias.
 import type { ConvOperation, Norm, Weight } from '../../ops/feature.js';
-import { centredPadding } from '../../ops/shapes.js';
+import { centredPadding, convOutChannels } from '../../ops/shapes.js';
 import { computed, constant, valuesOf } from './constant.js';
 
 /** A value for each channel. */
@@ -10,9 +10,6 @@ export const perChannel = (weight: Weight): PerChannel => {
   const values = valuesOf(weight);
   return (channel) => values[channel % values.length];
 };
-
-const outChannels = ({ kernel: { shape }, depthwise }: ConvOperation): number =>
-  depthwise ? shape[2] * shape[3] : shape[3];
 
 const biasOf = ({ bias }: ConvOperation): PerChannel => (bias ? perChannel(bias) : () => 0);
 
@@ -35,7 +32,7 @@ export function identityConv(channels: number): ConvOperation {
 
 /** conv(x) * scale + shift */
 export function thenAffine(conv: ConvOperation, scale: PerChannel, shift: PerChannel): ConvOperation {
-  const channels = [outChannels(conv)];
+  const channels = [convOutChannels(conv.kernel.shape, conv.depthwise)];
   const bias = biasOf(conv);
   return {
     ...conv,

@@ -2,6 +2,7 @@
 import { range } from '../../support/numbers.js';
 import type { Activation } from '../activations.js';
 import type { ConvGeometry } from '../feature.js';
+import { convOutChannels } from '../shapes.js';
 import {
   activationWgsl,
   type Lanes,
@@ -53,13 +54,13 @@ export interface ConvAccess {
   write(pixel: string, vector: string, value: string): string;
 }
 
-function outChannelsOf({ kernelShape, depthwise }: ConvShader): number {
-  return depthwise ? kernelShape[2] * kernelShape[3] : kernelShape[3];
+function outVectorsOf({ kernelShape, depthwise, outLanes }: ConvShader): number {
+  return convOutChannels(kernelShape, depthwise) / outLanes;
 }
 
 /** The tile, narrowed to divide the channel vectors, so that no channel needs a bounds check. */
 function fittedTile(shader: ConvShader): Tile {
-  const outVectors = outChannelsOf(shader) / shader.outLanes;
+  const outVectors = outVectorsOf(shader);
   const vectors = range(shader.tile.vectors + 1).findLast((count) => outVectors % count === 0)!;
   let { across } = shader.tile;
   while (outVectors % (vectors * across) !== 0) across /= 2;
@@ -70,7 +71,7 @@ export function convWorkgroups(shader: ConvShader, outPixels: number): [number, 
   const { pixels, vectors, across } = fittedTile(shader);
   return workgroupGrid(
     Math.ceil((outPixels * across) / (WORKGROUP_SIZE * pixels)),
-    outChannelsOf(shader) / shader.outLanes / (vectors * across),
+    outVectorsOf(shader) / (vectors * across),
   );
 }
 
@@ -78,7 +79,7 @@ export function convWorkgroups(shader: ConvShader, outPixels: number): [number, 
 function accumulateTap(shader: ConvShader, access: ConvAccess): string {
   const { inLanes, outLanes, kernelShape, tile } = shader;
   const { vectors } = fittedTile(shader);
-  const outVectors = outChannelsOf(shader) / outLanes;
+  const outVectors = outVectorsOf(shader);
   const input = (p: number, vector: string): string =>
     `select(${vectorType(inLanes)}(0.0), ${access.read(`source${p}`, vector)}, inside${p})`;
 
