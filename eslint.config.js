@@ -12,10 +12,12 @@ const FOLDERS = [
   'backends',
   'layers',
   'models',
+  'weights',
   'compile',
   'data',
   'detect',
   'training',
+  'ablation',
   'node',
 ];
 

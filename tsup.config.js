@@ -17,6 +17,7 @@ export default defineConfig(
     clean: true,
     target: 'es2022',
     removeNodeProtocol: false,
+    define: format === 'cjs' ? { 'import.meta.url': '__filename' } : {},
     async onSuccess() {
       execFileSync(process.execPath, [tsc, '--emitDeclarationOnly', '--noCheck', '--outDir', `dist/${format}`], {
         stdio: 'inherit',

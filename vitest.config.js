@@ -10,6 +10,7 @@ export default defineConfig({
     setupFiles: ['test/support/setup.ts'],
     // Native addons need a process of their own.
     pool: 'forks',
+    execArgv: ['--import', new URL('scripts/typescript.js', import.meta.url).href],
     maxWorkers: 2,
     testTimeout: 300_000,
     hookTimeout: 300_000,

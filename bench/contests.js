@@ -47,6 +47,16 @@ export const contests = {
       compiled: ['training.js', { compile: true }],
       PyTorch: ['pytorch.py', { route: 'training' }],
       'op by op': ['training.js', { compile: false, repeats: 4 }],
+      'compiled, Muon': ['training.js', { compile: true, optimizer: 'muon' }],
+    },
+  },
+  loading: {
+    title: 'LTCB training from JPEG files on tensorflow, width 0.25, 192 px, batch 10, with an 8 MB cache',
+    settings: { backend: 'tensorflow', preset: 'ltcb', width: 0.25, size: 192, batch: 10, cacheMegabytes: 8 },
+    contestants: {
+      '90 photos of 640×480': ['loading.js', { images: 90, photo: [640, 480], epochs: 10 }],
+      '900 of them': ['loading.js', { images: 900, photo: [640, 480], epochs: 1 }],
+      '90 of 6960×4640': ['loading.js', { images: 90, photo: [6960, 4640], epochs: 10 }],
     },
   },
   'webgpu-narrow': webgpuInference('LTCB inference on webgpu, width 0.25, 320 px, batch 1', { ...narrow, repeats: 5 }),

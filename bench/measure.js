@@ -5,9 +5,16 @@ export function median(values) {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
+const peakMb = () => (process.resourceUsage().maxRSS * 1024) / 1e6;
+
+/** Prints a result for main.js. */
+export function report(result) {
+  console.log(JSON.stringify({ peakMb: peakMb(), ...result }));
+}
+
 /**
  * Times `prepare` with the first call of the function that it returns, makes one more call to warm up, times the
- * repeats, and prints the result for main.js.
+ * repeats, and reports the result.
  */
 export async function measure(device, prepare, notes = () => ({})) {
   const timed = async (action) => {
@@ -20,6 +27,5 @@ export async function measure(device, prepare, notes = () => ({})) {
   await step();
   const times = [];
   while (times.length < settings.repeats) times.push(await timed(step));
-  const peakMb = (process.resourceUsage().maxRSS * 1024) / 1e6;
-  console.log(JSON.stringify({ device, firstMs, times, peakMb, notes: await notes(step) }));
+  report({ device, firstMs, times, peakMb: peakMb(), notes: await notes(step) });
 }

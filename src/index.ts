@@ -11,6 +11,7 @@ export { GhostConv, ghostConv, type GhostConvArgs } from './layers/ghost-conv.js
 export { registerLayers } from './layers/register.js';
 export { RepConv, repConv, type RepConvArgs } from './layers/rep-conv.js';
 export { SPPCSPC, sppcspc, type SPPCSPCArgs } from './layers/sppcspc.js';
+export { SqueezeExcite, squeezeExcite, type SqueezeExciteArgs } from './layers/squeeze-excite.js';
 export { LTM, lTm, LTMBi, lTmBi, Transition, transition, type TransitionArgs } from './layers/transition.js';
 export { WeightedFusion, weightedFusion, type WeightedFusionArgs } from './layers/weighted-fusion.js';
 export { connect } from './layers/wiring.js';
@@ -25,7 +26,7 @@ export { option } from './support/options.js';
 export { createModel } from './models/create-model.js';
 export { gcbYolov7, ltcbYolov7, presets, yolov7, yolov7Tiny, yolov7x } from './models/presets.js';
 export { type LayerProfile, type ModelProfile, profile, type ProfileOptions } from './models/profile.js';
-export type { AttentionFactory, ModelSpec, Variant } from './models/spec.js';
+export type { AttentionFactory, ModelSpec, PartFactory, Variant } from './models/spec.js';
 
 export type { BackendInfo, BackendName } from './backends/choose.js';
 export { type BackendOptions, useBackend } from './backends/use-backend.js';
@@ -37,5 +38,13 @@ export type { RgbImage } from './data/image.js';
 export { createDetector, type Detection, type Detector, type DetectorOptions } from './detect/detector.js';
 export type { Metrics } from './metrics/summarize.js';
 export { evaluate, type EvaluateOptions, type Evaluation } from './training/evaluate.js';
-export type { EpochReport, StepReport, TrainOptions } from './training/settings.js';
-export { train, type TrainingData, type TrainResult } from './training/train.js';
+export { historyToCsv } from './training/history-csv.js';
+export type { EpochReport, StepReport, TrainResult } from './training/reports.js';
+export type { TrainingData } from './training/run.js';
+export type { TrainOptions } from './training/settings.js';
+export { train } from './training/train.js';
+
+export { ablate, type Study } from './ablation/ablate.js';
+export type { AblateOptions, ModelFactory } from './ablation/plan.js';
+export { studies } from './ablation/studies.js';
+export type { StudyRow } from './ablation/summary.js';

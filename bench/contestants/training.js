@@ -1,16 +1,16 @@
 import { describeDetector } from '../../dist/esm/models/detector-info.js';
 import { createLearner } from '../../dist/esm/training/create-learner.js';
-import { ratesAt } from '../../dist/esm/training/schedule.js';
+import { planSteps } from '../../dist/esm/training/schedule.js';
 import { readTrainOptions } from '../../dist/esm/training/settings.js';
 import { trainStep } from '../../dist/esm/training/step.js';
 import { measure, settings } from '../measure.js';
 import { buildModel, randomImage, startBackend } from '../setup.js';
 
-const { size, batch, compile } = settings;
+const { size, batch, compile, optimizer = 'adamw' } = settings;
 const { device, notes } = await startBackend();
 const model = buildModel();
 const info = describeDetector(model);
-const options = readTrainOptions({ imageSize: size, batchSize: batch, compile }, info);
+const options = readTrainOptions({ imageSize: size, batchSize: batch, compile, optimizer }, model, 100 * batch);
 
 const scenes = Array.from({ length: batch }, () => ({
   image: randomImage(),
@@ -22,9 +22,9 @@ const scenes = Array.from({ length: batch }, () => ({
 
 function prepare() {
   const { learner } = createLearner(model, options);
-  let step = 0;
+  const plan = planSteps(options, 100);
   // On WebGPU each step waits for the one before it, so a run of steps times whole ones.
-  return () => trainStep(learner, info.levels, scenes, options.loss, ratesAt(step++, 100, options));
+  return () => trainStep(learner, info.levels, scenes, options.loss, plan.next().value);
 }
 
 await measure(device, prepare, notes);

@@ -1,23 +1,23 @@
 // Trains a narrow LTCB, scores it, and writes the model, a PR curve and a picture with boxes.
-import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { SingleBar } from 'cli-progress';
-import { createDetector, ltcbYolov7, profile, train } from 'tfjs-detection-layers';
-import {
-  formatMetrics,
-  plotConfusionMatrix,
-  plotF1Curve,
-  plotLoss,
-  plotMap,
-  plotPrCurve,
-} from 'tfjs-detection-layers/metrics';
-import { loadDataset, saveModel, useBackend } from 'tfjs-detection-layers/node';
+import { createDetector, ltcbYolov7, profile, train, type TrainOptions } from 'tfjs-detection-layers';
+import { formatMetrics } from 'tfjs-detection-layers/metrics';
+import { loadDataset, useBackend } from 'tfjs-detection-layers/node';
 import { writePicture } from './picture.js';
 import { generateScenes } from './scenes.js';
 
 const USAGE = `npm start -- [data.yaml] [--epochs N] [--image-size N] [--width X] [--batch-size N] [--seed N]
-             [--backend auto|tensorflow|webgpu|wasm] [--runs FOLDER]`;
+             [--backend auto|tensorflow|webgpu|wasm] [--recipe default|paper] [--runs FOLDER] [--resume FOLDER]`;
+
+// npm runs scripts in the project's root, and says in INIT_CWD where it was called.
+const fromCaller = (path: string): string => resolve(process.env.INIT_CWD ?? '.', path);
+
+async function newFolder(runs: string): Promise<string> {
+  await mkdir(runs, { recursive: true });
+  return resolve(await mkdtemp(join(runs, `${new Date().toISOString().slice(0, 16).replace(':', '')}-`)));
+}
 
 async function main(): Promise<void> {
   const text = { type: 'string' } as const;
@@ -31,6 +31,8 @@ async function main(): Promise<void> {
       seed: text,
       backend: text,
       runs: text,
+      recipe: text,
+      resume: text,
       help: { type: 'boolean' },
     },
   });
@@ -39,9 +41,8 @@ async function main(): Promise<void> {
   const { backend, device, isGpu } = await useBackend(flags.backend as Parameters<typeof useBackend>[0]);
   console.log(`Backend: ${backend}, on ${device}${isGpu ? '' : ' (no GPU)'}`);
 
-  // npm runs scripts in the project's root, and says in INIT_CWD where it was called.
   const [dataPath] = positionals;
-  const data = dataPath ? await loadDataset(resolve(process.env.INIT_CWD ?? '.', dataPath)) : await generateScenes();
+  const data = dataPath ? await loadDataset(fromCaller(dataPath)) : await generateScenes();
   console.log(
     `Data: ${data.train.length} training and ${data.val.length} validation images of ${data.classes.join(', ')}`,
   );
@@ -62,50 +63,31 @@ async function main(): Promise<void> {
     `Model: LTCB at width ${width}, ${params} parameters; ${imageSize} px, batch ${batchSize}, ${epochs} epochs`,
   );
 
-  // Made before training, so that a folder that cannot be written costs no run.
-  const runs = flags.runs ?? 'runs';
-  await mkdir(runs, { recursive: true });
-  const folder = await mkdtemp(join(runs, `${new Date().toISOString().slice(0, 16).replace(':', '')}-`));
-
-  const bar = new SingleBar({
-    format: '{bar} {percentage}% | epoch {epoch} | loss {loss} | mAP@0.5 {map} | {eta_formatted} left',
-    barsize: 24,
-    etaBuffer: 500,
-    noTTYOutput: true,
-    notTTYSchedule: 15_000,
-  });
-  const { metrics, bestEpoch, history } = await train(model, data, {
+  const folder = flags.resume ? fromCaller(flags.resume) : await newFolder(flags.runs ?? 'runs');
+  console.log(`Folder: ${folder} (after an interruption, add --resume with it)`);
+  const { metrics, bestEpoch, warnings } = await train(model, data, {
+    recipe: flags.recipe as TrainOptions['recipe'],
     epochs,
     imageSize,
     batchSize,
     seed,
-    onStep({ epoch, step, steps, loss }) {
-      if (step === 1) bar.start(steps, 0, { epoch: `1/${epochs}`, loss: '-', map: '-' });
-      bar.update(step, { epoch: `${epoch}/${epochs}`, loss: (loss.box + loss.obj + loss.cls).toFixed(3) });
-    },
-    onEpoch: ({ validation }) => bar.update({ map: validation?.map50.toFixed(3) ?? '-' }),
-  }).finally(() => bar.stop());
-  await saveModel(model, join(folder, 'model'));
+    folder,
+    resume: true,
+    progress: true,
+  });
+  for (const warning of warnings) console.warn(warning);
 
   if (metrics) {
     const [map50, map, f1] = [metrics.map50, metrics.map50To95, metrics.f1].map((value) => value.toFixed(3));
     console.log(`Epoch ${bestEpoch} was best: mAP@0.5 ${map50}, mAP@0.5:0.95 ${map}, F1 ${f1} (COCO protocol)`);
     console.log(formatMetrics(metrics));
-    const plots = {
-      'pr-curve': plotPrCurve(metrics),
-      'f1-curve': plotF1Curve(metrics),
-      'confusion-matrix': plotConfusionMatrix(metrics),
-      loss: plotLoss(history),
-      map: plotMap(history),
-    };
-    for (const [name, svg] of Object.entries(plots)) await writeFile(join(folder, `${name}.svg`), svg);
   }
   const shown = data.val.length > 0 ? data.val : data.train;
   const image = await shown.reduce((a, b) => (b.objects.length > a.objects.length ? b : a)).readPixels();
   const detector = await createDetector(model, { classAgnostic: true });
   await writePicture(join(folder, 'detections.png'), image, await detector.detect(image));
   detector.dispose();
-  console.log(`Wrote the model, its plots and a picture with boxes to ${folder}`);
+  console.log(`Wrote the best model, its plots and a picture with boxes to ${folder}`);
 }
 
 main().catch((error: Error) => {

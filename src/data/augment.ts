@@ -1,6 +1,7 @@
 import { boundsOf, type Box, boxArea, clipBox, type LabelledBox, type Size } from '../boxes/box.js';
+import { range, sum } from '../support/numbers.js';
 import { option, type Rules } from '../support/options.js';
-import type { Random } from '../support/random.js';
+import { Random } from '../support/random.js';
 import { scaleHsv } from './colour.js';
 import type { Sample } from './dataset.js';
 import { drawImage, type Placement } from './draw.js';
@@ -8,10 +9,14 @@ import { blankImage, type RgbImage } from './image.js';
 
 /** A strength or a chance for each augmentation. 0 turns it off. */
 export interface Augmentation {
-  /** The chance that four pictures are joined. */
+  /** The chance that pictures are joined into a mosaic. */
   mosaic: number;
-  /** The zoom is drawn from 1 - scale to 1 + scale. */
-  scale: number;
+  /** The share of mosaics that have nine pictures, not four. */
+  mosaicNine: number;
+  /** The chance that a mosaic is blended with a second one. */
+  mixup: number;
+  /** The zoom is drawn from 1 - scale to 1 + scale, or from [least, most]. */
+  scale: number | readonly number[];
   /** The largest shift, as a share of the side. */
   translate: number;
   /** Each of these three is multiplied by a gain drawn from 1 - strength to 1 + strength. */
@@ -22,18 +27,25 @@ export interface Augmentation {
   flip: number;
 }
 
-export const augmentationRules: Rules<Augmentation> = {
-  mosaic: option.between(0, 1).default(1),
-  scale: option.between(0, 0.95).default(0.5),
-  translate: option.between(0, 0.5).default(0.1),
-  hue: option.between(0, 1).default(0.015),
-  saturation: option.between(0, 1).default(0.7),
-  value: option.between(0, 1).default(0.4),
-  flip: option.between(0, 1).default(0.5),
-};
+export function augmentationRules(defaults: Augmentation): Rules<Augmentation> {
+  const share = option.between(0, 1);
+  return {
+    mosaic: share.default(defaults.mosaic),
+    mosaicNine: share.default(defaults.mosaicNine),
+    mixup: share.default(defaults.mixup),
+    scale: option
+      .between(0, 0.95)
+      .or(option.list(option.between(0.05, 10), 2))
+      .default(defaults.scale),
+    translate: option.between(0, 0.5).default(defaults.translate),
+    hue: share.default(defaults.hue),
+    saturation: share.default(defaults.saturation),
+    value: share.default(defaults.value),
+    flip: share.default(defaults.flip),
+  };
+}
 
-export interface Tile {
-  sample: Pick<Sample, 'width' | 'height' | 'objects'>;
+export interface Tile extends Pick<Sample, 'width' | 'height' | 'objects'> {
   /** The sample's picture, resized to fit the frame. */
   image: RgbImage;
 }
@@ -43,15 +55,51 @@ export interface Scene {
   objects: LabelledBox[];
 }
 
-/** Lays tiles out around the origin: one is centred on it, and four meet at a random point near it. */
-function layOut(tiles: readonly Tile[], frame: Size, random: Random): Placement[] {
-  const meetX = random.uniform(-0.5, 0.5) * frame.width;
-  const meetY = random.uniform(-0.5, 0.5) * frame.height;
-  return tiles.map(({ image: { width, height } }, index) => {
-    const left = tiles.length === 1 ? -width / 2 : meetX - (index % 2 === 0 ? width : 0);
-    const top = tiles.length === 1 ? -height / 2 : meetY - (index < 2 ? height : 0);
-    return [left, top, left + width, top + height];
-  });
+/** All that decides one training picture, as plain data. */
+export interface SceneJob {
+  /** One list of 1, 4 or 9 tiles, or two lists to blend. */
+  layers: Tile[][];
+  frame: Size;
+  settings: Augmentation;
+  seed: number;
+}
+
+export function zoomRange({ scale }: Augmentation): readonly number[] {
+  return typeof scale === 'number' ? [1 - scale, 1 + scale] : scale;
+}
+
+/** Chooses what goes into the picture that `first` is the reason for. */
+export function chooseLayers<T>(first: T, all: readonly T[], settings: Augmentation, random: Random): T[][] {
+  if (!random.chance(settings.mosaic)) return [[first]];
+  const any = (): T => all[random.index(all.length)];
+  const mosaic = (item: T): T[] =>
+    random.shuffled([item, ...range(random.chance(settings.mosaicNine) ? 8 : 3).map(any)]);
+  return random.chance(settings.mixup) ? [mosaic(first), mosaic(any())] : [mosaic(first)];
+}
+
+/** Lays tiles out in a square of rows. One is centred on the origin; the middle of a mosaic is at random near it. */
+function layOut(sizes: readonly Size[], frame: Size, random: Random): Placement[] {
+  const count = Math.sqrt(sizes.length);
+  const reach = count === 1 ? 0 : 0.5;
+  const [middleX, middleY] = [frame.width, frame.height].map((side) => side * random.uniform(-reach, reach));
+  const rows = range(count).map((row) => sizes.slice(row * count, (row + 1) * count));
+  const heights = rows.map((row) => Math.max(...row.map(({ height }) => height)));
+  // Where an item starts, measured from the middle of its line: a seam, or the centre of the middle item.
+  const startOf = (lengths: number[], index: number): number =>
+    sum(lengths.slice(0, index)) - sum(lengths.slice(0, count >> 1)) - (count % 2) * (lengths[count >> 1] / 2);
+
+  return rows.flatMap((row, rowIndex) =>
+    row.map(({ width, height }, column): Placement => {
+      const left =
+        middleX +
+        startOf(
+          row.map((size) => size.width),
+          column,
+        );
+      const top = middleY + startOf(heights, rowIndex) + (rowIndex === 0 ? heights[0] - height : 0);
+      return [left, top, left + width, top + height];
+    }),
+  );
 }
 
 /** Whether enough is left of a box to learn from. */
@@ -61,30 +109,51 @@ function survives(visible: Box, whole: Box): boolean {
   return shorter > 2 && Math.max(...sides) / shorter < 20 && boxArea(visible) > 0.1 * boxArea(whole);
 }
 
-function placeObjects({ sample }: Tile, [left, top, right, bottom]: Placement, frame: Size): LabelledBox[] {
-  const toX = (x: number): number => left + (x / sample.width) * (right - left);
-  const toY = (y: number): number => top + (y / sample.height) * (bottom - top);
-  return sample.objects.flatMap(({ box, classId }) => {
-    const [x1, y1, x2, y2] = clipBox(box, boundsOf(sample));
+function placeObjects(tile: Tile, [left, top, right, bottom]: Placement, frame: Size): LabelledBox[] {
+  const toX = (x: number): number => left + (x / tile.width) * (right - left);
+  const toY = (y: number): number => top + (y / tile.height) * (bottom - top);
+  return tile.objects.flatMap(({ box, classId }) => {
+    const [x1, y1, x2, y2] = clipBox(box, boundsOf(tile));
     const whole: Box = [Math.min(toX(x1), toX(x2)), toY(y1), Math.max(toX(x1), toX(x2)), toY(y2)];
     const visible = clipBox(whole, boundsOf(frame));
     return survives(visible, whole) ? [{ box: visible, classId }] : [];
   });
 }
 
-/** Makes one training picture from one tile, or from four as a mosaic. Each pixel is resampled only once. */
-export function augment(tiles: readonly Tile[], frame: Size, settings: Augmentation, random: Random): Scene {
-  const around = (centre: number, reach: number): number => random.uniform(centre - reach, centre + reach);
-  const zoom = around(1, settings.scale);
+/** Joins, zooms, mirrors and shifts in one step, so that each pixel is resampled only once. */
+function compose(tiles: readonly Tile[], { frame, settings }: SceneJob, random: Random): Scene {
+  const zoom = random.uniform(...(zoomRange(settings) as [number, number]));
   const zooms = [random.chance(settings.flip) ? -zoom : zoom, zoom];
-  const origin = [frame.width, frame.height].map((side) => side * around(0.5, settings.translate));
+  const origin = [frame.width, frame.height].map((side) => side * (0.5 + settings.translate * random.uniform(-1, 1)));
 
   const image = blankImage(frame);
-  const objects = layOut(tiles, frame, random).flatMap((laidOut, index) => {
+  const objects = layOut(
+    tiles.map((tile) => tile.image),
+    frame,
+    random,
+  ).flatMap((laidOut, index) => {
     const placement = laidOut.map((edge, corner) => origin[corner % 2] + edge * zooms[corner % 2]) as Placement;
     drawImage(image, tiles[index].image, placement);
     return placeObjects(tiles[index], placement, frame);
   });
-  scaleHsv(image, around(1, settings.hue), around(1, settings.saturation), around(1, settings.value));
   return { image, objects };
+}
+
+/** Mixup (Zhang et al., 2018), in place. The median of 15 uniform numbers follows its Beta(8, 8). */
+function blend(scene: Scene, other: Scene, random: Random): Scene {
+  const share = range(15)
+    .map(() => random.uniform())
+    .sort((a, b) => a - b)[7];
+  const { data } = scene.image;
+  for (let at = 0; at < data.length; at++) data[at] += share * (other.image.data[at] - data[at]);
+  return { image: scene.image, objects: [...scene.objects, ...other.objects] };
+}
+
+export function augment(job: SceneJob): Scene {
+  const random = new Random(job.seed);
+  const scene = job.layers.map((tiles) => compose(tiles, job, random)).reduce((a, b) => blend(a, b, random));
+  const gain = (strength: number): number => 1 + strength * random.uniform(-1, 1);
+  const { hue, saturation, value } = job.settings;
+  scaleHsv(scene.image, gain(hue), gain(saturation), gain(value));
+  return scene;
 }

@@ -1,12 +1,18 @@
 import type { LabelledBox, Size } from '../boxes/box.js';
 import { show } from '../support/options.js';
-import type { RgbImage } from './image.js';
+import { asRgb, type RgbImage } from './image.js';
 
 /** One labelled picture. Its boxes are in the pixels of the upright picture. */
 export interface Sample extends Size {
   path?: string;
   objects: LabelledBox[];
-  readPixels(): RgbImage | Promise<RgbImage>;
+  readPixels: PixelSource;
+}
+
+export interface PixelSource {
+  (): RgbImage | Promise<RgbImage>;
+  /** Set if the function only decodes this file, which a worker thread can then do in its place. */
+  file?: string;
 }
 
 export interface Dataset {
@@ -32,4 +38,16 @@ export function checkSamples(samples: readonly Sample[], classCount: number, lis
       }
     }
   });
+}
+
+export function checkSize({ path, width, height }: Pick<Sample, 'path' | 'width' | 'height'>, image: Size): void {
+  if (image.width === width && image.height === height) return;
+  const sizes = `its labels are for ${width}×${height} pixels, but it has ${image.width}×${image.height}`;
+  throw new Error(`${path ?? 'A sample'}: ${sizes}.`);
+}
+
+export async function readSample(sample: Sample): Promise<RgbImage> {
+  const image = asRgb(await sample.readPixels());
+  checkSize(sample, image);
+  return image;
 }

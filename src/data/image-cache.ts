@@ -1,39 +1,48 @@
 import type { Size } from '../boxes/box.js';
-import type { Sample } from './dataset.js';
-import { asRgb, type RgbImage } from './image.js';
+import { readSample, type Sample } from './dataset.js';
+import type { RgbImage } from './image.js';
 import { planLetterbox } from './letterbox.js';
-import { resizeImage } from './resize.js';
+import type { PictureTasks } from './picture-tasks.js';
 
-export async function readSample(sample: Sample): Promise<RgbImage> {
-  const image = asRgb(await sample.readPixels());
-  if (image.width !== sample.width || image.height !== sample.height) {
-    const sizes = `its labels are for ${sample.width}×${sample.height} pixels, but it has ${image.width}×${image.height}`;
-    throw new Error(`${sample.path ?? 'A sample'}: ${sizes}.`);
-  }
-  return image;
-}
+/** How many of the caller's own pictures are held at full size at once. */
+const LANES = 4;
 
 /**
  * Gives samples' pictures resized to fit a frame, and keeps them until `byteLimit` is reached. It never evicts:
  * every epoch reads every picture, so eviction would only trade one miss for another.
  */
 export class ImageCache {
-  private readonly images = new Map<Sample, RgbImage>();
+  private readonly images = new Map<Sample, Promise<RgbImage>>();
+  private readonly lanes: Promise<unknown>[] = Array(LANES).fill(Promise.resolve());
   private bytes = 0;
 
   constructor(
     readonly frame: Size,
     private readonly byteLimit: number,
+    readonly tasks: PictureTasks,
   ) {}
 
-  async read(sample: Sample): Promise<RgbImage> {
+  read(sample: Sample): Promise<RgbImage> {
     const cached = this.images.get(sample);
     if (cached) return cached;
-    const image = resizeImage(await readSample(sample), planLetterbox(sample, this.frame).resized);
-    if (this.bytes + image.data.length <= this.byteLimit) {
-      this.images.set(sample, image);
-      this.bytes += image.data.length;
-    }
-    return image;
+    const size = planLetterbox(sample, this.frame).resized;
+    const bytes = size.width * size.height * 3;
+    if (this.bytes + bytes > this.byteLimit) return this.load(sample, size);
+
+    const kept = this.load(sample, size).then((image) => this.tasks.share(image));
+    this.images.set(sample, kept);
+    this.bytes += bytes;
+    return kept;
+  }
+
+  private load(sample: Sample, size: Size): Promise<RgbImage> {
+    const { width, height, readPixels } = sample;
+    const path = readPixels.file;
+    const decoding = path && this.tasks.readFile({ path, labelledSize: { width, height }, size });
+    if (decoding) return decoding;
+
+    const reading = this.lanes.shift()!.then(async () => this.tasks.resize(await readSample(sample), size));
+    this.lanes.push(reading.catch(() => {}));
+    return reading;
   }
 }

@@ -26,6 +26,17 @@ export class DetectionHead extends Block<DetectionHeadArgs> {
     super(args, { classes: option.integer(), anchors: anchorsRule, stride: option.integer() });
   }
 
+  get anchors(): Anchors {
+    return this.options.anchors;
+  }
+
+  set anchors(anchors: Anchors) {
+    const { length } = this.anchors;
+    if (!anchorsRule.accepts(anchors) || anchors.length !== length)
+      throw this.error(`anchors must be ${length} pairs of positive numbers`);
+    this.options.anchors = anchors;
+  }
+
   protected forward(scope: Scope, [x]: Feature[]): Feature {
     const { classes, anchors, stride } = this.options;
     const fields = BOX_FIELDS + classes;

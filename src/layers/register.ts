@@ -7,6 +7,8 @@ import { DetectionHead } from './detection-head.js';
 import { ELAN, LELAN } from './elan.js';
 import { GhostConv } from './ghost-conv.js';
 import { HalvingPool } from './halving-pool.js';
+import { InvertedResidual } from './inverted-residual.js';
+import { SqueezeExcite } from './squeeze-excite.js';
 import { RepConv } from './rep-conv.js';
 import { SPPCSPC, TinySPP } from './sppcspc.js';
 import { LTM, LTMBi, Transition } from './transition.js';
@@ -22,11 +24,13 @@ export const layerClasses = [
   ELAN,
   GhostConv,
   HalvingPool,
+  InvertedResidual,
   LELAN,
   LTM,
   LTMBi,
   RepConv,
   SPPCSPC,
+  SqueezeExcite,
   TinySPP,
   Transition,
   Upsample,

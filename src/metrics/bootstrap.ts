@@ -1,4 +1,4 @@
-// Percentile bootstrap over images. It shows the noise of the test set, not that of training.
+// Percentile bootstrap over images, and over training runs where there are several (Sellam et al., 2022).
 import { mean, range } from '../support/numbers.js';
 import { option, readOptions, show } from '../support/options.js';
 import { Random } from '../support/random.js';
@@ -90,10 +90,15 @@ function quantile(sorted: number[], share: number): number {
   return below + (above - below) * (position % 1);
 }
 
+function meanOver(runs: WeightedMap[], copies: Int32Array): number[] {
+  const scores = new Map([...new Set(runs)].map((run) => [run, run(copies)]));
+  return [0, 1].map((figure) => mean(runs.map((run) => scores.get(run)![figure])));
+}
+
 function resample<Figure>(
   owner: string,
   { images, settings }: MetricsAccumulator,
-  score: WeightedMap,
+  runs: WeightedMap[],
   options: BootstrapOptions,
   describe: (interval: Interval, draws: number[]) => Figure,
 ): Bootstrap<Figure> {
@@ -106,9 +111,9 @@ function resample<Figure>(
   const draws = range(resamples).map(() => {
     const copies = new Int32Array(images.length);
     for (let draw = 0; draw < images.length; draw++) copies[random.index(images.length)]++;
-    return score(copies);
+    return meanOver(runs.length === 1 ? runs : runs.map(() => runs[random.index(runs.length)]), copies);
   });
-  const [map50, map50To95] = score(new Int32Array(images.length).fill(1)).map((value, figure) => {
+  const [map50, map50To95] = meanOver(runs, new Int32Array(images.length).fill(1)).map((value, figure) => {
     const sorted = draws.map((draw) => draw[figure]).sort((a, b) => a - b);
     return describe({ value, low: quantile(sorted, (1 - level) / 2), high: quantile(sorted, (1 + level) / 2) }, sorted);
   });
@@ -117,18 +122,13 @@ function resample<Figure>(
 
 /** A confidence interval for mAP. */
 export function bootstrapMap(results: MetricsAccumulator, options: BootstrapOptions = {}): Bootstrap<Interval> {
-  return resample('bootstrapMap', results, weightedMap(results), options, (interval) => interval);
+  return resample('bootstrapMap', results, [weightedMap(results)], options, (interval) => interval);
 }
 
 const fingerprint = (image: ImageRecord | undefined): string =>
   String([image?.id, image?.labels.classIds, image?.labels.coordinates, image?.labels.flags]);
 
-/** The candidate's gain in mAP over the baseline. Both are scored on each resample, so the noise that they share cancels. */
-export function compareModels(
-  baseline: MetricsAccumulator,
-  candidate: MetricsAccumulator,
-  options: BootstrapOptions = {},
-): Bootstrap<Difference> {
+function checkComparable(baseline: MetricsAccumulator, candidate: MetricsAccumulator): void {
   const [ours, theirs] = [baseline, candidate].map(({ images }) => inIdOrder(images));
   const differing = range(Math.max(ours.length, theirs.length)).find(
     (index) => fingerprint(ours[index]) !== fingerprint(theirs[index]),
@@ -141,13 +141,32 @@ export function compareModels(
     if (show(baseline.settings[key]) !== show(candidate.settings[key]))
       throw new Error(`compareModels: both models need the same ${key}.`);
   }
+}
 
+function gainOver(baseline: MetricsAccumulator, candidate: MetricsAccumulator): WeightedMap {
   const [before, after] = [baseline, candidate].map(weightedMap);
-  const gain: WeightedMap = (copies) => {
+  return (copies) => {
     const base = before(copies);
     return after(copies).map((value, figure) => value - base[figure]);
   };
-  return resample('compareModels', baseline, gain, options, (interval, draws) => {
+}
+
+/**
+ * The candidate's gain in mAP over the baseline. Both are scored on each resample, so the noise that they share
+ * cancels. Two lists are paired runs, such as one for each seed: the gain is their mean, and they are resampled too.
+ */
+export function compareModels(
+  baseline: MetricsAccumulator | readonly MetricsAccumulator[],
+  candidate: MetricsAccumulator | readonly MetricsAccumulator[],
+  options: BootstrapOptions = {},
+): Bootstrap<Difference> {
+  const [before, after] = [[baseline].flat(), [candidate].flat()];
+  if (before.length === 0 || before.length !== after.length)
+    throw new Error(`compareModels: the runs must come in pairs, but there are ${before.length} and ${after.length}.`);
+  for (const run of [...before.slice(1), ...after]) checkComparable(before[0], run);
+
+  const gains = before.map((run, index) => gainOver(run, after[index]));
+  return resample('compareModels', before[0], gains, options, (interval, draws) => {
     const rarer = Math.min(draws.filter((draw) => draw <= 0).length, draws.filter((draw) => draw >= 0).length);
     return { ...interval, pValue: Math.min(1, (2 * (rarer + 1)) / (draws.length + 1)) };
   });

@@ -5,6 +5,8 @@ import { HalvingPool } from '../layers/halving-pool.js';
 import { sppcspc, TinySPP } from '../layers/sppcspc.js';
 import { transition } from '../layers/transition.js';
 import { connect } from '../layers/wiring.js';
+import { squeezeExcite } from '../layers/squeeze-excite.js';
+import { efficientNetB0, mobileNetV3Large } from './mobile-backbones.js';
 import type { Blueprint } from './blueprint.js';
 import { type Level, LEVELS } from './spec.js';
 
@@ -19,12 +21,11 @@ function attend(plan: Blueprint, level: Level, x: tf.SymbolicTensor): tf.Symboli
   if (attention === 'none' || !attentionLevels.includes(level)) return x;
   const args = plan.named(`${level}_attention`);
   if (typeof attention === 'function') return connect(attention(args), x);
-  return connect((attention === 'cbam' ? cbam : coordAttention)({ ...args, reduction }), x);
+  return connect({ cbam, coordinate: coordAttention, se: squeezeExcite }[attention]({ ...args, reduction }), x);
 }
 
-/** From the image to the P3, P4 and P5 maps that the neck reads. */
-export function wireBackbone(plan: Blueprint, image: tf.SymbolicTensor): tf.SymbolicTensor[] {
-  const { stem, backbone, backboneBranches: branches, spp } = plan.architecture;
+function elan(plan: Blueprint, image: tf.SymbolicTensor): tf.SymbolicTensor[] {
+  const { stem, backbone, backboneBranches: branches } = plan.architecture;
   const ghost = plan.spec.ghostBackboneElan;
 
   let x = stem.reduce(
@@ -38,6 +39,17 @@ export function wireBackbone(plan: Blueprint, image: tf.SymbolicTensor): tf.Symb
     return x;
   });
 
+  return stages;
+}
+
+/** From the image to the P3, P4 and P5 maps that the neck reads. */
+export function wireBackbone(plan: Blueprint, image: tf.SymbolicTensor): tf.SymbolicTensor[] {
+  const { backbone } = plan.spec;
+  const { spp } = plan.architecture;
+  const stages =
+    typeof backbone === 'function'
+      ? plan.ownPart('backbone', backbone, image)
+      : { elan, mobileNetV3Large, efficientNetB0 }[backbone](plan, image);
   const [p3, p4, p5] = stages.map((stage, index) => attend(plan, LEVELS[index], stage));
   const sppArgs = { ...plan.common('spp'), filters: plan.scaled(spp.filters) };
   return [p3, p4, connect(spp.kind === 'tiny' ? new TinySPP(sppArgs) : sppcspc(sppArgs), p5)];

@@ -5,7 +5,7 @@ import { connect } from '../layers/wiring.js';
 import type { Activation } from '../ops/activations.js';
 import { deriveSeed } from '../support/random.js';
 import { type Architecture, architectures, type ElanWidths } from './architectures.js';
-import type { FullSpec } from './spec.js';
+import { type FullSpec, LEVELS, type PartFactory } from './spec.js';
 
 /** What the parts of a network share: the spec, its widths, and each layer's name and seed. */
 export class Blueprint {
@@ -30,6 +30,13 @@ export class Blueprint {
 
   conv(name: string, x: tf.SymbolicTensor, unit: ConvUnit): tf.SymbolicTensor {
     return connect(convBnAct({ ...this.common(name), ...unit, filters: this.scaled(unit.filters) }), x);
+  }
+
+  ownPart<Input>(part: 'backbone' | 'neck', wire: PartFactory<Input>, input: Input): tf.SymbolicTensor[] {
+    const maps = wire(input, { width: this.spec.width, seed: deriveSeed(this.spec.seed, part) });
+    if (!Array.isArray(maps) || maps.length !== LEVELS.length)
+      throw new Error(`createModel: the ${part} must return a list of three maps, at strides 8, 16 and 32.`);
+    return maps;
   }
 
   elan(name: string, x: tf.SymbolicTensor, widths: ElanWidths, form: Partial<ELANArgs>): tf.SymbolicTensor {

@@ -3,6 +3,7 @@ import { detectionHead } from '../layers/detection-head.js';
 import { repConv } from '../layers/rep-conv.js';
 import { connect } from '../layers/wiring.js';
 import { classNames } from '../support/classes.js';
+import { mapValues } from '../support/collections.js';
 import { wireBackbone } from './backbone.js';
 import { Blueprint } from './blueprint.js';
 import { updateMetadata } from './metadata.js';
@@ -36,9 +37,11 @@ export function createModel(modelSpec: ModelSpec): tf.LayersModel {
   const outputs = wireNeck(plan, wireBackbone(plan, image)).map((x, index) => wireHead(plan, x, index));
   const model = tf.model({ name: 'detector', inputs: image, outputs });
 
-  const { classes, attention, ...spec } = plan.spec;
+  const { classes, ...spec } = plan.spec;
   updateMetadata(model, {
-    spec: structuredClone({ ...spec, attention: typeof attention === 'function' ? 'custom' : attention }),
+    spec: structuredClone(
+      mapValues<unknown, unknown>(spec, (value) => (typeof value === 'function' ? 'custom' : value)),
+    ),
     ...(typeof classes === 'number' ? {} : { classes: [...classes] }),
   });
   return model;

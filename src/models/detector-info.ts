@@ -3,7 +3,7 @@ import { type ImageSize, sizeOf } from '../boxes/box.js';
 import { type Anchors, DetectionHead, type DetectionHeadArgs } from '../layers/detection-head.js';
 import { classNames } from '../support/classes.js';
 import { option, type Rule } from '../support/options.js';
-import { readMetadata } from './metadata.js';
+import { readMetadata, updateMetadata } from './metadata.js';
 import { outputShapes, walkModel } from './walk.js';
 
 export interface HeadLevel {
@@ -28,7 +28,8 @@ export function imageSizeRule({ stride, imageSize }: DetectorInfo): Rule<ImageSi
     .default(imageSize);
 }
 
-export function describeDetector(model: tf.LayersModel): DetectorInfo {
+/** The layer behind each output. */
+export function headsOf(model: tf.LayersModel): DetectionHead[] {
   const sources = walkModel<tf.layers.Layer | null>(
     model,
     model.inputs.map(() => null),
@@ -39,7 +40,18 @@ export function describeDetector(model: tf.LayersModel): DetectorInfo {
       `"${model.name}" is not a detector: it needs one image input, and a detectionHead as every output.`,
     );
   }
-  const heads = sources.map((layer) => layer!.getConfig() as unknown as DetectionHeadArgs);
+  return sources as DetectionHead[];
+}
+
+export function setAnchors(model: tf.LayersModel, anchors: readonly Anchors[]): void {
+  headsOf(model).forEach((head, level) => (head.anchors = anchors[level]));
+  const { spec } = readMetadata(model);
+  if (spec) updateMetadata(model, { spec: { ...spec, anchors } });
+}
+
+export function describeDetector(model: tf.LayersModel): DetectorInfo {
+  const layers = headsOf(model);
+  const heads = layers.map((layer) => layer.getConfig() as unknown as DetectionHeadArgs);
   const metadata = readMetadata(model);
   const classes = classNames(metadata.classes ?? heads[0].classes);
   if (heads.some((head) => head.classes !== classes.length)) {
@@ -61,5 +73,12 @@ export function describeDetector(model: tf.LayersModel): DetectorInfo {
       );
     }
   });
-  return { classes, levels: heads.map(({ stride, anchors }) => ({ stride, anchors })), stride, imageSize };
+  const levels = layers.map((layer, index) => ({
+    stride: heads[index].stride,
+    // Training may refit them under a detector that already exists.
+    get anchors() {
+      return layer.anchors;
+    },
+  }));
+  return { classes, levels, stride, imageSize };
 }

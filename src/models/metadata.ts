@@ -1,6 +1,7 @@
 // Kept in the model's user-defined metadata, the one part of a saved model whose strings keep their case.
 import type * as tf from '@tensorflow/tfjs';
 import type { ImageSize } from '../boxes/box.js';
+import { checkFormatVersion } from '../support/format-version.js';
 
 export const FORMAT_VERSION = 1;
 const KEY = 'tfjsDetectionLayers';
@@ -11,7 +12,7 @@ export interface ModelMetadata {
   classes?: string[];
   /** The size that the model was last trained at. */
   imageSize?: ImageSize;
-  /** What `createModel` was given, with the defaults filled in and 'custom' for an attention factory. */
+  /** What `createModel` was given, with the defaults filled in and 'custom' for a function. */
   spec?: Record<string, unknown>;
 }
 
@@ -20,12 +21,7 @@ export function metadataIn(userDefined: object | undefined): ModelMetadata {
   const metadata = (userDefined as Record<string, ModelMetadata> | undefined)?.[KEY] ?? {
     formatVersion: FORMAT_VERSION,
   };
-  if (metadata.formatVersion > FORMAT_VERSION) {
-    throw new Error(
-      `the model has format version ${metadata.formatVersion}, and this release reads up to ${FORMAT_VERSION}: ` +
-        'upgrade tfjs-detection-layers',
-    );
-  }
+  checkFormatVersion('the model', metadata.formatVersion, FORMAT_VERSION);
   return metadata;
 }
 

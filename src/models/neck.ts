@@ -54,6 +54,7 @@ function bottomUp(plan: Blueprint, name: string, below: Wire, lateral: Wire, wid
 export function wireNeck(plan: Blueprint, levels: Wire[]): Wire[] {
   const { neck, activation } = plan.architecture;
   const { fusion, bifpnRepeats, seed } = plan.spec;
+  if (typeof plan.spec.neck === 'function') return plan.ownPart('neck', plan.spec.neck, levels);
   if (fusion === 'bifpn') {
     const filters = plan.scaled(neck[1][2]);
     return range(bifpnRepeats).reduce((inputs) => bifpn(inputs, { filters, activation, seed }), levels);

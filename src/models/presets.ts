@@ -7,6 +7,7 @@ const ltcb2 = { ...ltcb1, ghostBackboneTransition: true } as const;
 const ltcb3 = { ...ltcb2, ghostNeckElan: true } as const;
 const ltcb4 = { ...ltcb3, ghostNeckTransition: true } as const;
 const ltcb5 = { ...ltcb4, attention: 'coordinate' } as const;
+const ltcb = { ...ltcb5, fusion: 'weighted' } as const;
 const gcb2 = { ...ltcb4, attention: 'cbam' } as const;
 
 /** The three YOLOv7 sizes and every step of both papers' ablations. Spread one into `createModel`. */
@@ -22,7 +23,9 @@ export const presets = {
   ltcb3,
   ltcb4,
   ltcb5,
-  ltcb: { ...ltcb5, fusion: 'weighted' },
+  ltcb6: { ...ltcb, backbone: 'efficientNetB0' },
+  ltcb7: { ...ltcb, backbone: 'mobileNetV3Large' },
+  ltcb,
 } as const satisfies Record<string, Variant>;
 
 export const yolov7 = (spec: ModelSpec): tf.LayersModel => createModel({ ...presets.yolov7, ...spec });

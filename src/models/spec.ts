@@ -11,12 +11,19 @@ export type Level = (typeof LEVELS)[number];
 /** Makes a new attention layer for one level. Pass `name` and `seed` on to it. */
 export type AttentionFactory = (args: { name: string; seed: number }) => tf.layers.Layer;
 
+/** Wires a part of your own, and returns its three maps at strides 8, 16 and 32. */
+export type PartFactory<Input> = (input: Input, args: { width: number; seed: number }) => tf.SymbolicTensor[];
+
 export interface ModelSpec {
   classes: Classes;
   /** The network that the other options modify. Default 'yolov7'. */
   base?: keyof typeof architectures;
   /** Scales every width c to 8 * ceil(c * width / 8). Default 1. */
   width?: number;
+  /** Default 'elan', the base's own. Attention and the pooling pyramid follow any backbone. */
+  backbone?: 'elan' | 'mobileNetV3Large' | 'efficientNetB0' | PartFactory<tf.SymbolicTensor>;
+  /** Default 'base': the base's own, as `fusion` and the ghost options change it. */
+  neck?: 'base' | PartFactory<tf.SymbolicTensor[]>;
   /** GhostConv as the shortcut and the output of the backbone's ELANs. */
   ghostBackboneElan?: boolean;
   /** GhostConv on the pooled branch of the backbone's transitions. */
@@ -26,7 +33,7 @@ export interface ModelSpec {
   /** GhostConv on the pooled branch of the neck's transitions. */
   ghostNeckTransition?: boolean;
   /** Default 'none'. */
-  attention?: 'none' | 'cbam' | 'coordinate' | AttentionFactory;
+  attention?: 'none' | 'cbam' | 'coordinate' | 'se' | AttentionFactory;
   /** The backbone outputs that pass through attention on their way to the neck. Default ['p5']. */
   attentionLevels?: readonly Level[];
   /** Default 4, as in both papers' models. */
@@ -52,11 +59,19 @@ export function readSpec(given: ModelSpec): FullSpec {
     classes: classesRule,
     base: option.oneOf(Object.keys(architectures) as FullSpec['base'][]).default('yolov7'),
     width: option.positive().default(1),
+    backbone: option
+      .oneOf(['elan', 'mobileNetV3Large', 'efficientNetB0'])
+      .or(option.function<PartFactory<tf.SymbolicTensor>>())
+      .default('elan'),
+    neck: option.oneOf(['base']).or(option.function<PartFactory<tf.SymbolicTensor[]>>()).default('base'),
     ghostBackboneElan: off,
     ghostBackboneTransition: off,
     ghostNeckElan: option.oneOf([false, true, 'both']).default(false),
     ghostNeckTransition: off,
-    attention: option.oneOf(['none', 'cbam', 'coordinate']).or(option.function<AttentionFactory>()).default('none'),
+    attention: option
+      .oneOf(['none', 'cbam', 'coordinate', 'se'])
+      .or(option.function<AttentionFactory>())
+      .default('none'),
     attentionLevels: option.list(option.oneOf(LEVELS)).default(['p5']),
     attentionReduction: option.integer().default(4),
     fusion: option.oneOf(['concat', 'weighted', 'bifpn']).default('concat'),
@@ -64,7 +79,7 @@ export function readSpec(given: ModelSpec): FullSpec {
     anchors: option.list(anchorsRule, LEVELS.length).default(architectures[given?.base ?? 'yolov7']?.anchors),
     seed: option.integer(0).default(randomSeed()),
   });
-  if (spec.ghostBackboneTransition && architectures[spec.base].downsampling === 'plain') {
+  if (spec.backbone === 'elan' && spec.ghostBackboneTransition && architectures[spec.base].downsampling === 'plain') {
     throw new Error(
       `createModel: ghostBackboneTransition must be false for "${spec.base}", whose backbone only pools.`,
     );

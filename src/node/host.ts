@@ -2,6 +2,10 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { installHost } from '../support/host.js';
+import { DiskFolder } from './disk-folder.js';
+import { encodePng } from './image-files.js';
+import { startProgressBar } from './progress-bar.js';
+import { ThreadPool } from './thread-pool.js';
 
 installHost({
   withTemporaryFile(name, content, use) {
@@ -13,4 +17,9 @@ installHost({
       rmSync(folder, { recursive: true, force: true });
     }
   },
+  openFolder: (path) => new DiskFolder(path),
+  startPictureWorkers: (count) => new ThreadPool(count),
+  encodePng,
+  isTerminal: process.stderr.isTTY === true,
+  startProgressBar,
 });

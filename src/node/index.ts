@@ -2,5 +2,5 @@ import './host.js';
 
 export { loadDataset, type LoadDatasetOptions } from './datasets/load-dataset.js';
 export { loadModel, saveModel } from './model-files.js';
-export { readImage } from './read-image.js';
+export { readImage } from './image-files.js';
 export { useBackend } from './use-backend.js';

@@ -1,46 +1,16 @@
-import { createHash, randomUUID } from 'node:crypto';
-import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import { registerLayers } from '../layers/register.js';
-import { metadataIn, updateMetadata } from '../models/metadata.js';
+import { metadataIn } from '../models/metadata.js';
 import { messageOf } from '../support/errors.js';
 import { product, sum } from '../support/numbers.js';
+import { MODEL_FILE, saveToFolder } from '../weights/save-model.js';
+import { DiskFolder } from './disk-folder.js';
 
-const MODEL_FILE = 'model.json';
-const OUR_WEIGHTS_FILE = /^weights-[0-9a-f]{16}\.bin$/;
-
-async function writeAtomically(path: string, content: string | Uint8Array): Promise<void> {
-  const temporary = `${path}.${randomUUID()}.tmp`;
-  try {
-    await writeFile(temporary, content, { flush: true });
-    await rename(temporary, path);
-  } finally {
-    await rm(temporary, { force: true });
-  }
-}
-
-/**
- * Saves a standard TensorFlow.js layers model in `folder`, in place of any that is there. The weights file is
- * named after its content and `model.json` is replaced last, so a save that is cut short leaves the old model whole.
- */
-export async function saveModel(model: tf.LayersModel, folder: string): Promise<void> {
-  updateMetadata(model, {});
-  await mkdir(folder, { recursive: true });
-  await model.save({
-    async save(artifacts) {
-      const { weightData, weightSpecs = [], ...description } = artifacts;
-      const bytes = new Uint8Array(tf.io.CompositeArrayBuffer.join(weightData));
-      const weightsFile = `weights-${createHash('sha256').update(bytes).digest('hex').slice(0, 16)}.bin`;
-      const weightsManifest = [{ paths: [weightsFile], weights: weightSpecs }];
-      await writeAtomically(join(folder, weightsFile), bytes);
-      await writeAtomically(join(folder, MODEL_FILE), JSON.stringify({ ...description, weightsManifest }));
-      for (const name of await readdir(folder)) {
-        if (OUR_WEIGHTS_FILE.test(name) && name !== weightsFile) await rm(join(folder, name));
-      }
-      return { modelArtifactsInfo: tf.io.getModelArtifactsInfoForJSON(artifacts) };
-    },
-  });
+/** Saves a standard TensorFlow.js layers model in `folder`. A save that is cut short leaves any earlier model whole. */
+export function saveModel(model: tf.LayersModel, folder: string): Promise<void> {
+  return saveToFolder(model, new DiskFolder(folder));
 }
 
 function byteLength({ shape, dtype, quantization }: tf.io.WeightsManifestEntry): number {

@@ -1,6 +1,16 @@
 import * as tf from '@tensorflow/tfjs';
 
-export const ACTIVATIONS = ['silu', 'relu', 'relu6', 'leakyRelu', 'hardSwish', 'sigmoid', 'tanh', 'linear'] as const;
+export const ACTIVATIONS = [
+  'silu',
+  'relu',
+  'relu6',
+  'leakyRelu',
+  'hardSwish',
+  'hardSigmoid',
+  'sigmoid',
+  'tanh',
+  'linear',
+] as const;
 export type Activation = (typeof ACTIVATIONS)[number];
 
 export const LEAKY_SLOPE = 0.1;
@@ -37,6 +47,10 @@ export const activations: Record<Exclude<Activation, 'linear'>, Definition> = {
   hardSwish: {
     apply: (x) => tf.mul(x, tf.div(tf.relu6(tf.add(x, 3)), 6)),
     slope: (x) => tf.div(tf.add(tf.relu6(tf.add(x, 3)), tf.mul(x, tf.step(tf.sub(3, tf.abs(x))))), 6),
+  },
+  hardSigmoid: {
+    apply: (x) => tf.div(tf.relu6(tf.add(x, 3)), 6),
+    slope: (x) => tf.div(tf.step(tf.sub(3, tf.abs(x))), 6),
   },
   sigmoid: {
     apply: (x) => tf.sigmoid(x),

@@ -6,7 +6,7 @@ import { AXIS_INDEX, type Feature, type Norm, type StoredWeight } from './featur
 import { maxAlong, maxPool, resize } from './sampling.js';
 
 /** The share of a batch's statistics in the moving ones. */
-const NORM_MOMENTUM = 0.03;
+export const NORM_MOMENTUM = 0.03;
 
 function readNorm({ gamma, beta, mean, variance, epsilon }: Norm): Norm<tf.Tensor> {
   return { gamma: gamma.read(), beta: beta.read(), mean: mean.read(), variance: variance.read(), epsilon };

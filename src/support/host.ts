@@ -1,7 +1,45 @@
+/** A folder of files. Names may have slashes in them, and folders are made as they are needed. */
+export interface Folder {
+  readonly path: string;
+  at(name: string): Folder;
+  /** The names in it, less hidden ones. */
+  list(): Promise<string[]>;
+  /** Undefined if there is no such file. */
+  read(name: string): Promise<Uint8Array | undefined>;
+  /** Replaces a file in one step, so that a reader or a crash sees the old content or the new. */
+  write(name: string, content: Content): Promise<void>;
+  /** Like `write`, but leaves a file that exists as it is. */
+  create(name: string, content: Content): Promise<void>;
+  remove(name: string): Promise<void>;
+  /** Takes the folder for this process and returns a way to release it, or undefined if a live process has it. */
+  claim(): Promise<(() => Promise<void>) | undefined>;
+}
+
+/** A list is written piece by piece. */
+export type Content = string | Uint8Array | readonly Uint8Array[];
+
+/** Runs named tasks on other threads. */
+export interface WorkerPool {
+  run(task: string, input: unknown): Promise<unknown>;
+  close(): Promise<void>;
+}
+
+export interface ProgressBar {
+  update(done: number, text: string): void;
+  stop(): void;
+}
+
 /** What the browser-safe code can use of Node. Importing the `/node` entry point provides it. */
 export interface Host {
   /** Calls `use` with a folder that holds one file, and deletes the folder afterwards. */
   withTemporaryFile<T>(name: string, content: Uint8Array, use: (folder: string) => T): T;
+  openFolder(path: string): Folder;
+  /** Without a count, it suits the machine. */
+  startPictureWorkers(count?: number): WorkerPool;
+  encodePng(image: { width: number; height: number; data: Uint8Array | Uint8ClampedArray }): Promise<Uint8Array>;
+  /** Whether someone is likely to be watching the output. */
+  readonly isTerminal: boolean;
+  startProgressBar(total: number, done: number): ProgressBar;
 }
 
 // On globalThis, so that the ESM and CommonJS builds share it.
@@ -9,6 +47,12 @@ const KEY = Symbol.for('tfjs-detection-layers.host');
 const slot = globalThis as { [KEY]?: Host };
 
 export const currentHost = (): Host | undefined => slot[KEY];
+
+export function hostFor(purpose: string): Host {
+  const host = currentHost();
+  if (!host) throw new Error(`${purpose} needs Node: import 'tfjs-detection-layers/node' first.`);
+  return host;
+}
 
 export function installHost(host: Host): void {
   slot[KEY] = host;

@@ -77,3 +77,8 @@ export function readOptions<Options>(
   });
   return Object.fromEntries(entries) as Options;
 }
+
+/** `readOptions` for the options in `rules` alone. */
+export function readSome<Options>(owner: string, given: object, rules: Rules<Options>): Options {
+  return readOptions(owner, given, rules, Object.keys(given));
+}

@@ -1,8 +1,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sizeOf } from '../boxes/box.js';
-import { checkSamples, type Sample } from '../data/dataset.js';
+import { checkSamples, readSample, type Sample } from '../data/dataset.js';
 import type { RgbImage } from '../data/image.js';
-import { readSample } from '../data/image-cache.js';
 import { applyLetterbox, planLetterbox } from '../data/letterbox.js';
 import { BoxFinder, finderRules, type FinderSettings, type Frame } from '../detect/box-finder.js';
 import { MetricsAccumulator } from '../metrics/accumulator.js';
@@ -54,11 +53,12 @@ export async function evaluateWith(
   try {
     for (let start = 0; start < samples.length; start += batchSize) {
       const batch = samples.slice(start, start + batchSize);
-      const frames: Frame[] = [];
-      for (const sample of batch) {
-        const letterbox = planLetterbox(sample, sizeOf(settings.imageSize));
-        frames.push({ letterbox, image: applyLetterbox(await read(sample), letterbox, settings.antialias) });
-      }
+      const frames = await Promise.all(
+        batch.map(async (sample): Promise<Frame> => {
+          const letterbox = planLetterbox(sample, sizeOf(settings.imageSize));
+          return { letterbox, image: applyLetterbox(await read(sample), letterbox, settings.antialias) };
+        }),
+      );
       // Filling up the last batch costs less than compiling for its size.
       const found = await finder.find(range(batchSize).map((index) => frames[index] ?? frames[0]));
       batch.forEach(({ width, height, objects }, index) => {

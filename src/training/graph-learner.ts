@@ -1,38 +1,60 @@
 import * as tf from '@tensorflow/tfjs';
 import { Recorder, type Recording } from '../compile/tensorflow/recorder.js';
+import { mapValues } from '../support/collections.js';
+import type { WeightValues } from '../weights/model-weights.js';
 import type { EagerLearner, Learner } from './learner.js';
-import { RATE_NAMES, type StepRates } from './optimizer.js';
+import type { Slot } from './slot.js';
+import { RATE_NAMES, type StepRates } from './update-rules.js';
 
 /**
  * Learns in one TensorFlow graph, recorded from an eager step. Weights, optimiser state and activations stay in
  * the graph, so only images, heads and the heads' gradients pass through the host.
  */
 export class GraphLearner implements Learner {
+  readonly slots: Record<string, Slot>;
   private readonly recording: Recording;
   private heads: tf.Tensor[] = [];
 
   constructor(eager: EagerLearner, imageShape: number[]) {
-    this.recording = Recorder.record(eager.variables, (recorder) => {
-      const images = tf.zeros(imageShape);
-      const gradients = recorder.phase([images], () => eager.forward(images)).map((head) => tf.zeros(head.shape));
-      const rates = Object.fromEntries(RATE_NAMES.map((name) => [name, tf.scalar(0)])) as StepRates<tf.Scalar>;
-      recorder.phase([...gradients, ...Object.values(rates)], () => (eager.backward(gradients, rates), []));
-      recorder.phase([], () => eager.averagedWeights());
-    });
+    this.slots = eager.slots;
+    this.recording = Recorder.record(
+      mapValues(eager.slots, ({ variables }) => variables),
+      (recorder) => {
+        const images = tf.zeros(imageShape);
+        const gradients = recorder.phase([images], () => eager.forward(images)).map((head) => tf.zeros(head.shape));
+        const rates = Object.fromEntries(RATE_NAMES.map((name) => [name, tf.scalar(0)])) as StepRates<tf.Scalar>;
+        recorder.phase(gradients, () => (eager.backward(gradients), []));
+        recorder.phase(Object.values(rates), () => (eager.update(rates), []));
+      },
+    );
   }
 
   forward(images: tf.Tensor): tf.Tensor[] {
+    tf.dispose(this.heads);
     this.heads = this.run(0, [images]).map(tf.keep);
     return this.heads;
   }
 
-  backward(headGradients: readonly tf.Tensor[], rates: StepRates<tf.Tensor>): void {
-    tf.dispose(this.heads);
-    this.run(1, [...headGradients, ...RATE_NAMES.map((name) => rates[name])]);
+  backward(headGradients: readonly tf.Tensor[]): void {
+    this.run(1, headGradients);
   }
 
-  averagedWeights(): tf.Tensor[] {
-    return this.run(2, []);
+  update(rates: StepRates<tf.Tensor>): void {
+    this.run(
+      2,
+      RATE_NAMES.map((name) => rates[name]),
+    );
+  }
+
+  read(name: string): Promise<WeightValues> {
+    const { session, groups } = this.recording;
+    const tensors = session.run(groups[name].read, []);
+    return this.slots[name].unpack(tensors).finally(() => tf.dispose(tensors));
+  }
+
+  write(name: string, values: WeightValues): void {
+    const { session, groups } = this.recording;
+    tf.tidy(() => void session.run(groups[name].write, this.slots[name].pack(values)));
   }
 
   dispose(): void {
@@ -40,7 +62,7 @@ export class GraphLearner implements Learner {
     this.recording.session.dispose();
   }
 
-  private run(phase: number, inputs: tf.Tensor[]): tf.Tensor[] {
+  private run(phase: number, inputs: readonly tf.Tensor[]): tf.Tensor[] {
     return this.recording.session.run(this.recording.entries[phase], inputs);
   }
 }

@@ -1,23 +1,31 @@
 import * as tf from '@tensorflow/tfjs';
+import { headsOf } from '../models/detector-info.js';
+import type { WeightValues } from '../weights/model-weights.js';
 import { MovingAverage } from './moving-average.js';
-import { Optimizer, type StepRates } from './optimizer.js';
+import { Optimizer } from './optimizer.js';
 import type { TrainSettings } from './settings.js';
+import { Slot } from './slot.js';
 import { Tape } from './tape.js';
+import type { StepRates } from './update-rules.js';
 
-/** The tensor work of a training step, in the two halves that the loss comes between. */
+/** The tensor work of training, in the parts that the loss comes between. */
 export interface Learner {
-  /** Returns the heads. They stay valid until `backward`. */
+  /** All that it remembers: 'weights', 'average', and the optimiser's own. */
+  readonly slots: Record<string, Slot>;
+  /** Returns the heads, which stay valid until the next call, and updates the batch norms' statistics. */
   forward(images: tf.Tensor): tf.Tensor[];
-  /** Updates the weights and their moving averages. */
-  backward(headGradients: readonly tf.Tensor[], rates: StepRates<tf.Tensor>): void;
-  /** A copy of the averaged weights, in the order of `model.weights`. */
-  averagedWeights(): tf.Tensor[];
+  /** Adds to the weights' gradients. */
+  backward(headGradients: readonly tf.Tensor[]): void;
+  /** Moves the weights and their moving averages. */
+  update(rates: StepRates<tf.Tensor>): void;
+  read(slot: string): Promise<WeightValues>;
+  write(slot: string, values: WeightValues): void;
   dispose(): void;
 }
 
 /** Learns op by op, in the model's own variables. */
 export class EagerLearner implements Learner {
-  private readonly weights: tf.LayerVariable[];
+  readonly slots: Record<string, Slot>;
   private readonly trainable: tf.LayerVariable[];
   private readonly optimizer: Optimizer;
   private readonly average: MovingAverage;
@@ -27,24 +35,17 @@ export class EagerLearner implements Learner {
     private readonly model: tf.LayersModel,
     { optimizer, weightDecay }: Pick<TrainSettings, 'optimizer' | 'weightDecay'>,
   ) {
-    this.weights = model.weights;
     this.trainable = model.trainableWeights;
     if (this.trainable.length === 0) throw new Error('train: every weight of the model is frozen.');
-    this.optimizer = new Optimizer(this.trainable, optimizer, weightDecay);
-    this.average = new MovingAverage(this.weights);
-  }
-
-  /** Everything that a step reads or changes. */
-  get variables(): tf.Variable[] {
-    return [
-      ...this.weights.map((weight) => weight.read() as tf.Variable),
-      ...this.optimizer.variables,
-      ...this.average.variables,
-    ];
+    const outputWeights = headsOf(model).flatMap((head) => head.weights);
+    this.optimizer = new Optimizer(this.trainable, optimizer, weightDecay, outputWeights);
+    this.average = new MovingAverage(model.weights);
+    this.slots = { weights: Slot.of(model.weights), average: this.average.slot, ...this.optimizer.slots };
   }
 
   forward(images: tf.Tensor): tf.Tensor[] {
     const { model } = this;
+    this.tape?.dispose();
     this.tape = new Tape(() => {
       const heads = [model.apply(images, { training: true })].flat() as tf.Tensor[];
       // The detection loss is a sum over the batch, so the regularisers count once for each image too.
@@ -54,7 +55,7 @@ export class EagerLearner implements Learner {
     return this.tape.outputs.slice(0, model.outputs.length);
   }
 
-  backward(headGradients: readonly tf.Tensor[], rates: StepRates<tf.Tensor>): void {
+  backward(headGradients: readonly tf.Tensor[]): void {
     const tape = this.tape!;
     tf.tidy(() => {
       const outputGradients = tape.outputs.map((output, index) => headGradients[index] ?? tf.onesLike(output));
@@ -62,18 +63,27 @@ export class EagerLearner implements Learner {
       const gradients = new Map(
         tape.backward(outputGradients, variables).map((gradient, index) => [this.trainable[index], gradient]),
       );
-      this.optimizer.apply((weight) => gradients.get(weight) ?? tf.zerosLike(weight.read()), rates);
+      this.optimizer.accumulate((weight) => gradients.get(weight) ?? tf.zerosLike(weight.read()));
     });
     tape.dispose();
+  }
+
+  update(rates: StepRates<tf.Tensor>): void {
+    this.optimizer.update(rates);
     this.average.update(rates.averageShare);
   }
 
-  averagedWeights(): tf.Tensor[] {
-    return this.average.read();
+  read(name: string): Promise<WeightValues> {
+    return this.slots[name].unpack(this.slots[name].variables);
+  }
+
+  write(name: string, values: WeightValues): void {
+    const slot = this.slots[name];
+    tf.tidy(() => slot.pack(values).forEach((tensor, index) => slot.variables[index].assign(tensor)));
   }
 
   dispose(): void {
     this.tape?.dispose();
-    tf.dispose([this.optimizer.variables, this.average.variables]);
+    for (const { variables } of [this.average.slot, ...Object.values(this.optimizer.slots)]) tf.dispose([...variables]);
   }
 }

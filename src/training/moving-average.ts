@@ -1,25 +1,24 @@
 import * as tf from '@tensorflow/tfjs';
-import { lerp } from './optimizer.js';
+import { Slot } from './slot.js';
+import { lerp } from './update-rules.js';
 import { packWeights, type WeightPack } from './weight-pack.js';
 
 /** An exponential moving average of weights. */
 export class MovingAverage {
-  readonly variables: tf.Variable[];
+  readonly slot: Slot;
   private readonly packs: WeightPack[];
 
   constructor(weights: readonly tf.LayerVariable[]) {
     this.packs = packWeights(weights);
-    this.variables = this.packs.map((pack) => tf.tidy(() => tf.variable(pack.join(), false)));
-  }
-
-  update(share: tf.Tensor): void {
-    this.variables.forEach((average, index) =>
-      tf.tidy(() => average.assign(lerp(average, this.packs[index].join(), share))),
+    this.slot = new Slot(
+      this.packs,
+      this.packs.map((pack) => tf.tidy(() => tf.variable(pack.join(), false))),
     );
   }
 
-  /** One new tensor for each weight. */
-  read(): tf.Tensor[] {
-    return tf.tidy(() => this.packs.flatMap((pack, index) => pack.split(this.variables[index])));
+  update(share: tf.Tensor): void {
+    this.slot.variables.forEach((average, index) =>
+      tf.tidy(() => average.assign(lerp(average, this.packs[index].join(), share))),
+    );
   }
 }

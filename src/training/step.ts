@@ -4,10 +4,17 @@ import { stackImages } from '../data/image.js';
 import { readHeads } from '../detect/decode.js';
 import type { HeadLevel } from '../models/detector-info.js';
 import { withDeviceErrors } from '../ops/webgpu/device.js';
+import { mapValues } from '../support/collections.js';
 import type { Learner } from './learner.js';
 import { detectionLoss, type LossTerms } from './loss/detection-loss.js';
 import type { LossSettings } from './loss/settings.js';
-import type { StepRates } from './optimizer.js';
+import type { PlannedStep } from './schedule.js';
+import type { StepRates } from './update-rules.js';
+
+export function forwardScenes(learner: Learner, scenes: readonly Scene[]): tf.Tensor[] {
+  const { values, shape } = stackImages(scenes.map(({ image }) => image));
+  return tf.tidy(() => learner.forward(tf.tensor(values, shape)));
+}
 
 /** Learns from one batch, and returns the loss from before the update. */
 export async function trainStep(
@@ -15,26 +22,21 @@ export async function trainStep(
   levels: readonly HeadLevel[],
   scenes: readonly Scene[],
   lossSettings: LossSettings,
-  rates: StepRates,
+  { rates, updates }: PlannedStep,
 ): Promise<LossTerms> {
-  const { values, shape } = stackImages(scenes.map(({ image }) => image));
-  const heads = await withDeviceErrors(() =>
-    readHeads(
-      tf.tidy(() => learner.forward(tf.tensor(values, shape))),
-      levels,
-    ),
-  );
+  const heads = await withDeviceErrors(() => readHeads(forwardScenes(learner, scenes), levels));
   const targets = scenes.map(({ objects }) => objects);
   const { box, obj, cls, total, gradients } = detectionLoss(heads, targets, lossSettings);
   if (!Number.isFinite(total)) throw new Error(`train: the loss became ${total}. Try a lower learningRate.`);
 
-  const update = (): void => {
-    const scalars = Object.entries(rates).map(([name, value]) => [name, tf.scalar(value)]);
-    const headGradients = heads.map(({ rows, columns, anchors, fields }, level) =>
-      tf.tensor(gradients[level], [scenes.length, rows, columns, anchors.length * fields]),
+  const learn = (): void => {
+    learner.backward(
+      heads.map(({ rows, columns, anchors, fields }, level) =>
+        tf.tensor(gradients[level], [scenes.length, rows, columns, anchors.length * fields]),
+      ),
     );
-    learner.backward(headGradients, Object.fromEntries(scalars));
+    if (updates) learner.update(mapValues(rates, (rate) => tf.scalar(rate)) as StepRates<tf.Scalar>);
   };
-  await withDeviceErrors(() => tf.tidy(update));
+  await withDeviceErrors(() => tf.tidy(learn));
   return { box, obj, cls };
 }

@@ -1,47 +1,82 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { augment } from '../../src/data/augment.js';
+import { augment, chooseLayers } from '../../src/data/augment.js';
 import { scaleHsv } from '../../src/data/colour.js';
 import { ImageCache } from '../../src/data/image-cache.js';
+import { PictureTasks } from '../../src/data/picture-tasks.js';
 import { Random } from '../../src/support/random.js';
-import { COLOURS, rectangleSample } from '../support/scenes.js';
+import { rectangleSample } from '../support/scenes.js';
 
 const frame = { width: 96, height: 64 };
 const still = { scale: 0, translate: 0, hue: 0, saturation: 0, value: 0, flip: 0 };
 
-test('boxes follow their pixels', async () => {
+const cache = new ImageCache(frame, 0, new PictureTasks(0));
+
+async function tilesOf(seed, count) {
+  const random = new Random(seed);
+  const samples = Array.from({ length: count }, (_, i) =>
+    rectangleSample(seed + i, 40 + random.index(120), 40 + random.index(120)),
+  );
+  return Promise.all(samples.map(async (sample) => ({ ...sample, image: await cache.read(sample) })));
+}
+
+test('boxes follow their pixels through every augmentation', async () => {
+  const settings = { scale: [0.5, 2], translate: 0.2, hue: 0.015, saturation: 0.3, value: 0.3, flip: 0.5 };
+  const layerSizes = fc.array(fc.constantFrom(1, 4, 9), { minLength: 1, maxLength: 2 });
   let checked = 0;
   await fc.assert(
-    fc.asyncProperty(fc.nat(), fc.constantFrom(1, 4), async (seed, count) => {
-      const random = new Random(seed);
-      const cache = new ImageCache(frame, 0);
-      const samples = Array.from({ length: count }, (_, i) =>
-        rectangleSample(seed + i, 40 + random.index(120), 40 + random.index(120)),
-      );
-      const tiles = await Promise.all(samples.map(async (sample) => ({ sample, image: await cache.read(sample) })));
-      const { image, objects } = augment(tiles, frame, { ...still, scale: 0.5, translate: 0.2, flip: 0.5 }, random);
-      const isColour = (x, y, classId) => {
+    fc.asyncProperty(fc.nat(), layerSizes, async (seed, counts) => {
+      const layers = await Promise.all(counts.map((count, layer) => tilesOf(seed + 10 * layer, count)));
+      const { image, objects } = augment({ layers, frame, settings, seed });
+      // The ground is grey or black, so red and blue stand above green only in a rectangle, even in a blend.
+      const hasColour = (x, y, classId) => {
         const at = (Math.floor(y) * frame.width + Math.floor(x)) * 3;
-        return COLOURS[classId].every((value, channel) => Math.abs(image.data[at + channel] - value) < 30);
+        return image.data[at + 2 * classId] - image.data[at + 1] > 10;
       };
       for (const {
         box: [x1, y1, x2, y2],
         classId,
       } of objects) {
-        if (Math.min(x2 - x1, y2 - y1) < 6) continue;
+        if (Math.min(x2 - x1, y2 - y1) < 8) continue;
         checked++;
-        expect([isColour(x1 + 2, y1 + 2, classId), isColour(x2 - 2, y2 - 2, classId)]).toEqual([true, true]);
-        if (count === 1 && x1 > 2) expect(isColour(x1 - 2, (y1 + y2) / 2, classId)).toBe(false);
-        if (count === 1 && y2 < frame.height - 2) expect(isColour((x1 + x2) / 2, y2 + 2, classId)).toBe(false);
+        expect([hasColour(x1 + 3, y1 + 3, classId), hasColour(x2 - 3, y2 - 3, classId)]).toEqual([true, true]);
+        if (String(counts) !== '1') continue;
+        if (x1 > 3) expect(hasColour(x1 - 3, (y1 + y2) / 2, classId)).toBe(false);
+        if (y2 < frame.height - 3) expect(hasColour((x1 + x2) / 2, y2 + 3, classId)).toBe(false);
+      }
+      // The other way round: no colour lies outside the boxes, but for slivers at the edge that were dropped.
+      for (let y = 26; y < frame.height - 26; y++) {
+        for (let x = 39; x < frame.width - 39; x++) {
+          const isNear = ({ box }) => x > box[0] - 4 && x < box[2] + 4 && y > box[1] - 4 && y < box[3] + 4;
+          if (hasColour(x, y, 0) || hasColour(x, y, 1)) expect(objects.some(isNear)).toBe(true);
+        }
       }
     }),
+    { numRuns: 200 },
   );
-  expect(checked).toBeGreaterThan(40);
+  expect(checked).toBeGreaterThan(100);
+});
+
+test('mosaics of four and nine, and mixup, come as often as asked', () => {
+  const random = new Random(1);
+  const settings = { mosaic: 0.8, mosaicNine: 0.25, mixup: 0.5 };
+  const chosen = Array.from({ length: 4000 }, () => chooseLayers('first', ['other'], settings, random));
+  const share = (accepts) => chosen.filter(accepts).length / chosen.length;
+  expect(share(([tiles]) => tiles.includes('first'))).toBe(1);
+  expect([1, 4, 9].map((count) => share(([tiles]) => tiles.length === count))).toEqual(
+    [0.2, 0.6, 0.2].map((value) => expect.closeTo(value, 1)),
+  );
+  expect(share((layers) => layers.length === 2)).toBeCloseTo(0.4, 1);
 });
 
 test('with every strength at 0, nothing changes', () => {
   const sample = rectangleSample(1, frame.width, frame.height);
-  const { image, objects } = augment([{ sample, image: sample.readPixels() }], frame, still, new Random(1));
+  const { image, objects } = augment({
+    layers: [[{ ...sample, image: sample.readPixels() }]],
+    frame,
+    settings: still,
+    seed: 1,
+  });
   expect([...image.data]).toEqual([...sample.readPixels().data]);
   expect(objects[0].box.map(Math.round)).toEqual(sample.objects[0].box);
 });

@@ -43,6 +43,20 @@ test('a paired comparison tells a real gain from noise', () => {
   expect(compareModels(model(0.7, 5), model(0.7, 5), options).map50).toEqual({ value: 0, low: 0, high: 0, pValue: 1 });
 });
 
+test('with several runs, the interval also holds the noise between them', () => {
+  const model = (skill) => accumulate(randomImages(1, { count: 148, skill, detectorSeed: 5 }));
+  const compare = (skills) =>
+    compareModels(
+      skills.map(() => model(0.6)),
+      skills.map(model),
+      { resamples: 200 },
+    ).map50;
+  const [steady, erratic] = [compare([0.7, 0.7, 0.7]), compare([0.3, 0.9, 0.9])];
+  expect(erratic.value).toBeCloseTo((compare([0.3]).value + 2 * compare([0.9]).value) / 3, 12);
+  expect([steady.low > 0, erratic.low < 0]).toEqual([true, true]);
+  expect(() => compareModels([model(0.6)], [])).toThrow('the runs must come in pairs');
+});
+
 test('models scored on different images or protocols are not compared', () => {
   const images = randomImages(1);
   expect(() => compareModels(accumulate(images), accumulate(images.slice(0, -1)))).toThrow('they differ at image 7');

@@ -19,7 +19,9 @@ test.each(cases)('$name with $numClasses classes has the published counts', ({ n
 });
 
 test('the counts cover every preset', () => {
-  expect(new Set(cases.map(({ name }) => presetNamed(name)))).toEqual(new Set(Object.values(presets)));
+  // The two presets with other backbones are our own design, and have no reference.
+  const fromPapers = Object.values(presets).filter(({ backbone }) => !backbone);
+  expect(new Set(cases.map(({ name }) => presetNamed(name)))).toEqual(new Set(fromPapers));
 });
 
 test("the paper's wording, with two GhostConvs in each neck ELAN, is an option", () => {

@@ -69,14 +69,18 @@ test('saving again replaces the model, and touches nothing else', async () => {
   expect(await readWeights(await loadModel(folder))).toEqual(await readWeights(model));
 });
 
-test('a model in format 1 gives the heads that it gave when it was saved', async () => {
-  const model = await loadModel(fixture('saved-model-v1'));
-  const { heads, classes } = readJson(fixture('saved-model-v1/expected.json'));
-  expect(model.layers.map((layer) => layer.constructor)).toEqual(expect.arrayContaining(layerClasses));
-  expect((await createDetector(model, { compile: false })).classes).toEqual(classes);
-  expect(largestDifference(await model.predict(randomTensor([1, 32, 32, 3], 1, 0, 1)).data(), heads)).toBeLessThan(
-    1e-5,
-  );
+test('models in format 1, with every layer among them, give the heads that they gave when they were saved', async () => {
+  const layers = [];
+  for (const name of ['saved-model-v1', 'saved-model-v1-mobile']) {
+    const model = await loadModel(fixture(name));
+    const { heads, classes } = readJson(fixture(`${name}/expected.json`));
+    expect((await createDetector(model, { compile: false })).classes).toEqual(classes);
+    expect(largestDifference(await model.predict(randomTensor([1, 32, 32, 3], 1, 0, 1)).data(), heads)).toBeLessThan(
+      1e-5,
+    );
+    layers.push(...model.layers);
+  }
+  expect(layers.map((layer) => layer.constructor)).toEqual(expect.arrayContaining(layerClasses));
 });
 
 const editJson = (edit) => (folder) => {

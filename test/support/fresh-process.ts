@@ -6,7 +6,7 @@ import { root } from './needs.js';
 export async function inFreshProcess(source) {
   const { stdout } = await promisify(execFile)(
     process.execPath,
-    ['--import', 'tsx', '--input-type=module', '-e', source],
+    ['--import', './scripts/typescript.js', '--input-type=module', '-e', source],
     { cwd: root },
   );
   return JSON.parse(stdout);

@@ -3,6 +3,7 @@ import * as library from 'tfjs-detection-layers';
 import { Eca } from '../../examples/custom-layer/eca.js';
 import { BiFPNNode } from '../../src/layers/bifpn-node.js';
 import { HalvingPool } from '../../src/layers/halving-pool.js';
+import { InvertedResidual } from '../../src/layers/inverted-residual.js';
 import { TinySPP } from '../../src/layers/sppcspc.js';
 import { Upsample } from '../../src/layers/upsample.js';
 
@@ -39,6 +40,12 @@ export const layerTable = [
       stride: 8,
     },
   ],
+  [library.SqueezeExcite, { reduction: 1, mlpBias: true }],
+  [
+    InvertedResidual,
+    { filters: 8, expandedFilters: 12, kernelSize: 3, squeezeUnits: 8, hardGate: true, activation: 'hardSwish' },
+  ],
+  [InvertedResidual, { filters: 5, expandedFilters: 8, kernelSize: 5, strides: 2, squeezeUnits: 2, hardGate: false }],
   [HalvingPool, {}],
   [Upsample, {}],
   [Eca, { kernelSize: 5 }],

@@ -10,7 +10,7 @@ export const anySpec = fc
     ghostBackboneTransition: fc.boolean(),
     ghostNeckElan: fc.constantFrom(false, true, 'both'),
     ghostNeckTransition: fc.boolean(),
-    attention: fc.constantFrom('none', 'cbam', 'coordinate'),
+    attention: fc.constantFrom('none', 'cbam', 'coordinate', 'se'),
     attentionLevels: fc.subarray(['p3', 'p4', 'p5'], { minLength: 1 }),
     fusion: fc.constantFrom('concat', 'weighted', 'bifpn'),
     bifpnRepeats: fc.integer({ min: 1, max: 2 }),

@@ -14,6 +14,7 @@ async function tenSteps(model, options) {
     batchSize: 4,
     imageSize: 64,
     seed: 1,
+    workers: 0,
     onStep,
     ...options,
   });
@@ -52,8 +53,9 @@ describeBackends(['tensorflow'], () => {
     [
       'CBAM under AdamW',
       () => smallDetector(cbam({ name: 'middle', reduction: 2, seed: 1 })),
-      { loss: { assignment: 'ota' } },
+      { optimizer: 'adamw', loss: { assignment: 'ota' } },
     ],
+    ['Muon with accumulation', () => smallDetector(), { accumulation: 2 }],
     ['nested stock layers', () => smallDetector(stockBlock()), { optimizer: 'sgd' }],
   ])('ten compiled steps of %s track ten op-by-op steps', async (_, create, options) => {
     const compiled = await tenSteps(create(), options);

@@ -3,8 +3,10 @@ import { convBnAct, weightedFusion } from 'tfjs-detection-layers';
 import { expect, test } from 'vitest';
 import { MovingAverage } from '../../src/training/moving-average.js';
 import { Optimizer } from '../../src/training/optimizer.js';
-import { ratesAt } from '../../src/training/schedule.js';
+import { planSteps } from '../../src/training/schedule.js';
 import { Tape } from '../../src/training/tape.js';
+import { orthogonalize } from '../../src/training/update-rules.js';
+import { describeBackends } from '../support/backends.js';
 import { smallDetector } from '../support/small-detector.js';
 import { expectClose, expectNoLeak, largestDifference, randomTensor, readWeights } from '../support/tensors.js';
 
@@ -15,7 +17,12 @@ const schedule = {
   momentum: 0.9,
   warmupEpochs: 2,
   emaDecay: 0.9999,
+  emaRamp: 'exponential',
+  accumulation: 1,
 };
+const ratesAt = (step, stepsPerEpoch, settings) =>
+  [...planSteps({ ...settings, epochs: 10 }, stepsPerEpoch)][step].rates;
+const asTensors = (rates) => Object.fromEntries(Object.entries(rates).map(([key, value]) => [key, tf.scalar(value)]));
 
 /** Each update rule as PyTorch's documentation states it, for one number. */
 const rules = {
@@ -48,10 +55,8 @@ test.each(['sgd', 'adamw'])('%s follows its rule, with decay on kernels alone an
   for (let step = 0; step < 6; step++) {
     const rates = ratesAt(step, 2, { ...schedule, optimizer: name });
     const gradientOf = (weight) => randomTensor(weight.shape, step + 10 * weights.indexOf(weight));
-    optimizer.apply(
-      gradientOf,
-      Object.fromEntries(Object.entries(rates).map(([key, value]) => [key, tf.scalar(value)])),
-    );
+    for (const share of [0.25, 0.75]) optimizer.accumulate((weight) => tf.mul(gradientOf(weight), share));
+    optimizer.update(asTensors(rates));
     for (const weight of weights) {
       const path = weight.originalName;
       const gradient = await gradientOf(weight).data();
@@ -76,8 +81,62 @@ test('the schedule warms up, then follows a cosine by epoch', () => {
     biasRate: expect.closeTo(0.0055, 9),
     momentum: 0.9,
   });
-  expect(at(1999).averageShare).toBeCloseTo(1 - 0.9999 * (1 - 1 / Math.E), 9);
+  expect(at(999).averageShare).toBeCloseTo(1 - 0.9999 * (1 - Math.exp(-0.5)), 9);
+  expect(ratesAt(979, 100, { ...schedule, emaRamp: 'proportional' }).averageShare).toBeCloseTo(1 / 50, 9);
   expect(ratesAt(0, 100, { ...schedule, warmupEpochs: 0 }).rate).toBe(0.01);
+});
+
+test('accumulation rises through the warm-up, and no gradient is left over', () => {
+  const steps = [...planSteps({ ...schedule, epochs: 4, accumulation: 4 }, 7)];
+  expect(steps.map(({ updates }) => Number(updates)).join('')).toBe('1101010010001000100010001001');
+  expect(steps.at(-1).rates.squareCorrection).toBeCloseTo(1 / (1 - 0.999 ** 10), 9);
+});
+
+describeBackends(['cpu', 'wasm', 'tensorflow', 'webgpu'], () => {
+  test.each([
+    [12, 4],
+    [4, 12],
+  ])('Muon brings the singular values of a %d×%d matrix near to 1', async (rows, columns) => {
+    const quintic = (value) => 3.4445 * value - 4.775 * value ** 3 + 2.0315 * value ** 5;
+    const singular = [8, 3, 1, 0.1];
+    const turned = singular.map((value) => [1, 2, 3, 4, 5].reduce(quintic, value / Math.hypot(...singular)));
+    expect(turned.every((value) => value > 0.65 && value < 1.25)).toBe(true);
+    // Cosines of different frequencies are orthogonal, so they serve as singular vectors.
+    const cosine = (k, i, n) => Math.sqrt((k === 0 ? 1 : 2) / n) * Math.cos((Math.PI * k * (i + 0.5)) / n);
+    const matrix = (values) =>
+      Array.from({ length: rows * columns }, (_, at) =>
+        values.reduce(
+          (total, value, k) =>
+            total + value * cosine(k, Math.floor(at / columns), rows) * cosine(k, at % columns, columns),
+          0,
+        ),
+      );
+    const stack = tf.tensor(
+      [...matrix(singular), ...matrix(singular.map((value) => value / 1000))],
+      [2, rows, columns],
+    );
+    expect(largestDifference(await orthogonalize(stack).data(), [...matrix(turned), ...matrix(turned)])).toBeLessThan(
+      1e-4,
+    );
+  });
+});
+
+test('Muon moves matrices by their orthogonal momentum, and leaves the rest to AdamW', async () => {
+  const changes = async (name) => {
+    const model = smallDetector();
+    const before = await readWeights(model);
+    const optimizer = new Optimizer(model.trainableWeights, name, 0, model.getLayer('coarse').weights);
+    optimizer.accumulate((weight) => randomTensor(weight.shape, 1));
+    optimizer.update(asTensors(ratesAt(0, 1, { ...schedule, warmupEpochs: 0 })));
+    return Object.entries(await readWeights(model)).map(([path, values]) => [
+      path,
+      values.map((value, i) => value - before[path][i]),
+    ]);
+  };
+  const [muon, adamw] = [Object.fromEntries(await changes('muon')), Object.fromEntries(await changes('adamw'))];
+  for (const path of ['coarse/conv/kernel', 'a/bn/gamma', 'a/bn/beta']) expect(muon[path]).toEqual(adamw[path]);
+  const expected = tf.mul(orthogonalize(randomTensor([1, 72, 16], 1)), -0.01 * 0.4 * Math.sqrt(72));
+  expect(largestDifference(muon['b/conv/kernel'], await expected.data())).toBeLessThan(1e-6);
 });
 
 test('the moving average moves by the given share', async () => {
@@ -86,8 +145,9 @@ test('the moving average moves by the given share', async () => {
   const expected = weights.map((weight) => tf.add(weight.read(), 0.25));
   for (const weight of weights) weight.write(tf.add(weight.read(), 1));
   average.update(tf.scalar(0.25));
-  for (const [index, value] of average.read().entries())
-    await expectClose(value, expected[index], weights[index].name, 1e-6);
+  const values = await average.slot.unpack(average.slot.variables);
+  for (const [index, weight] of weights.entries())
+    expect(largestDifference(values.get(weight), await expected[index].data()), weight.name).toBeLessThan(1e-6);
 });
 
 test("the tape gives tf.variableGrads' gradients after an await, and frees everything", async () => {

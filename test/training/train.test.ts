@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 import { convBnAct, createDetector, evaluate, ltcbYolov7, train, yolov7Tiny } from 'tfjs-detection-layers';
+import 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
 import { iou } from '../../src/boxes/box.js';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
@@ -7,13 +8,13 @@ import { rectangleData } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';
 import { expectNoLeak, largestMagnitude, readWeights } from '../support/tensors.js';
 
-const brief = { epochs: 2, imageSize: 32, batchSize: 4, seed: 1 };
+const brief = { epochs: 2, imageSize: 32, batchSize: 4, seed: 1, workers: 0 };
 const lossesOf = ({ history }) => history.flatMap(({ loss }) => Object.values(loss));
 const closeTo = (values, digits) => values.map((value) => expect.closeTo(value, digits));
 
 describeBackends([FAST_BACKEND], () => {
   test.each([
-    ['AdamW and the plain loss', { learningRate: 0.01 }],
+    ['Muon and the plain loss', { learningRate: 0.01 }],
     ['SGD and the OTA loss', { optimizer: 'sgd', learningRate: 0.03, loss: { assignment: 'ota', objGain: 0.2 } }],
   ])('a hand-wired detector learns with %s, and keeps its best epoch', async (_, options) => {
     const data = rectangleData(96, 24);
@@ -37,9 +38,10 @@ describeBackends([FAST_BACKEND], () => {
     expect(iou(best.box, sample.objects[0].box)).toBeGreaterThan(0.5);
   });
 
-  test('a seed repeats a run', async () => {
-    const run = async (seed) => lossesOf(await train(smallDetector(), rectangleData(8, 0), { ...brief, seed }));
-    expect(await run(1)).toEqual(closeTo(await run(1), 7));
+  test('a seed repeats a run, on any number of threads', async () => {
+    const run = async (seed, workers = 0) =>
+      lossesOf(await train(smallDetector(), rectangleData(8, 0), { ...brief, seed, workers }));
+    expect(await run(1, 3)).toEqual(closeTo(await run(1), 7));
     expect(await run(2)).not.toEqual(closeTo(await run(1), 7));
   });
 

@@ -34,7 +34,8 @@ function activate(graph: OnnxGraph, x: string, activation: Activation): string {
     sigmoid: () => graph.node('Sigmoid', [x]),
     tanh: () => graph.node('Tanh', [x]),
     silu: () => gated(graph.node('Sigmoid', [x])),
-    hardSwish: () => gated(graph.node('HardSigmoid', [x], { alpha: new Float(1 / 6), beta: new Float(0.5) })),
+    hardSigmoid: () => graph.node('HardSigmoid', [x], { alpha: new Float(1 / 6), beta: new Float(0.5) }),
+    hardSwish: () => gated(lowerings.hardSigmoid()),
   };
   return lowerings[activation]();
 }

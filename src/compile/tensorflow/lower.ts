@@ -11,7 +11,7 @@ function record(graph: Graph): Recording {
   // As variables, the weights are held once. TensorFlow's optimiser would copy constants several times.
   const eager = lowerToOps(graph);
   try {
-    return Recorder.record(eager.variables, (recorder) => {
+    return Recorder.record({ weights: eager.variables }, (recorder) => {
       const input = tf.zeros([...graph.input.shape] as number[]);
       recorder.phase([input], () => eager.run(input));
     });

@@ -2,11 +2,13 @@
 // optimiser therefore need no second description.
 import * as tf from '@tensorflow/tfjs';
 import { type NativeAttribute, nativeBackend, runNative } from '../../ops/tensorflow/native.js';
+import { mapValues } from '../../support/collections.js';
 import { Unsupported } from '../unsupported.js';
 import { GraphDef } from './graph-def.js';
 import { type Entry, requireHost, Session } from './session.js';
 
 type DataId = object;
+type VariableGroups = Record<string, readonly tf.Variable[]>;
 
 interface Phase {
   feeds: string[];
@@ -20,6 +22,8 @@ export interface Recording {
   session: Session;
   /** One for each phase, in order. */
   entries: Entry[];
+  /** The ways to fetch and to replace each group of variables. */
+  groups: Record<string, { read: Entry; write: Entry }>;
 }
 
 export class Recorder {
@@ -32,14 +36,14 @@ export class Recorder {
   private readonly read = nativeBackend().readSync.bind(nativeBackend());
 
   /**
-   * Loads the phases that `describe` runs as a graph. It gets its own copy of `variables`, which are left as they
+   * Loads the phases that `describe` runs as a graph. It gets its own copy of the variables, which are left as they
    * were. Every other tensor that a phase reads from outside becomes a constant.
    */
-  static record(variables: readonly tf.Variable[], describe: (recorder: Recorder) => void): Recording {
-    const recorder = new Recorder(variables);
+  static record(groups: VariableGroups, describe: (recorder: Recorder) => void): Recording {
+    const recorder = new Recorder(Object.values(groups).flat());
     try {
       tf.tidy(() => describe(recorder));
-      return recorder.finish();
+      return recorder.finish(groups);
     } finally {
       recorder.restore();
     }
@@ -84,19 +88,32 @@ export class Recorder {
     return outputs;
   }
 
-  private finish(): Recording {
-    const { graph, variables, handles } = this;
-    const feeds = variables.map((variable) => graph.placeholder(variable));
-    const assignments = feeds.map((feed, index) => graph.assign(handles[index], feed, variables[index]));
-    const load = { feeds, fetches: [], barrier: graph.barrier(assignments) };
+  private finish(variableGroups: VariableGroups): Recording {
+    const { graph } = this;
+    const indexOf = new Map(this.variables.map((variable, index) => [variable, index]));
+    const groups = mapValues(variableGroups, (variables) => {
+      const handles = variables.map((variable) => this.handles[indexOf.get(variable)!]);
+      const fetches = variables.map((variable, index) => `${graph.read(handles[index], variable)}:0`);
+      const feeds = variables.map((variable) => graph.placeholder(variable));
+      const assignments = feeds.map((feed, index) => graph.assign(handles[index], feed, variables[index]));
+      return {
+        read: { feeds: [], fetches, barrier: graph.barrier([]) },
+        write: { feeds, fetches: [], barrier: graph.barrier(assignments) },
+      };
+    });
     const entries = this.phases.map(({ feeds, fetches, effects }) => ({
       feeds,
       fetches,
       barrier: graph.barrier(effects),
     }));
     const session = new Session(graph);
-    session.run(load, this.originals);
-    return { session, entries };
+    for (const [name, variables] of Object.entries(variableGroups)) {
+      session.run(
+        groups[name].write,
+        variables.map((variable) => this.originals[indexOf.get(variable)!]),
+      );
+    }
+    return { session, entries, groups };
   }
 
   private restore(): void {

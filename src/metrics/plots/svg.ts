@@ -3,7 +3,7 @@ type Attributes = Record<string, string | number | undefined>;
 export const FONT_SIZE = 12;
 export const INK = '#222';
 
-function escape(value: string | number): string {
+export function escape(value: string | number): string {
   if (typeof value === 'number') return String(Math.round(value * 100) / 100);
   // XML has no way to write control characters or half a surrogate pair.
   return value.replace(/[\p{Cc}\p{Cs}\ufffe\uffff]/gu, ' ').replace(/[&<>"']/g, (sign) => `&#${sign.charCodeAt(0)};`);

@@ -6,7 +6,7 @@ import { parseDataYaml, type Split, SPLITS } from '../../data/formats/data-yaml.
 import { Report } from '../../data/formats/report.js';
 import { option, readOptions, show } from '../../support/options.js';
 import { Random } from '../../support/random.js';
-import { loadCodec } from '../read-image.js';
+import { loadCodec } from '../image-files.js';
 import { hasExtension, kindOf, listFiles, readText } from './files.js';
 import { listImages, locateRoot, locateSplit } from './locate.js';
 import { CLASSES_FILE, readYoloSamples } from './yolo-samples.js';

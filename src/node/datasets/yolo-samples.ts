@@ -4,7 +4,7 @@ import type { Sample } from '../../data/dataset.js';
 import type { Report } from '../../data/formats/report.js';
 import { parseYoloLabels } from '../../data/formats/yolo-labels.js';
 import { messageOf } from '../../support/errors.js';
-import { readImage, readImageSize } from '../read-image.js';
+import { pixelsOfFile, readImageSize } from '../image-files.js';
 import { hasExtension, mapFiles, readText } from './files.js';
 import type { SplitImages } from './locate.js';
 
@@ -60,7 +60,7 @@ export async function readYoloSamples(
       const { width, height } = await readImageSize(path);
       const label = labelOf(path);
       const objects = label ? parseYoloLabels(await readText(label), label, { width, height }, classCount, report) : [];
-      return [{ path, width, height, objects, readPixels: () => readImage(path) }];
+      return [{ path, width, height, objects, readPixels: pixelsOfFile(path) }];
     } catch (error) {
       report.addFault(messageOf(error));
       return [];

@@ -52,6 +52,10 @@ export const tensorflowKernels: Kernels = {
     return { input, gamma, beta };
   },
 
+  // In a graph, oneDNN takes this gradient only if the pooling is beside it, so pooling again saves time.
+  maxPoolGradient: (dy, x, _, size, stride) =>
+    portableKernels.maxPoolGradient(dy, x, tf.maxPool(x as tf.Tensor4D, size, stride, 'same'), size, stride),
+
   activationGradient(dy, x, activation) {
     if (activation === 'relu') return runNative('ReluGrad', [dy, x])[0];
     if (activation === 'leakyRelu') return runNative('LeakyReluGrad', [dy, x], { alpha: LEAKY_SLOPE })[0];

@@ -41,6 +41,7 @@ export function activationWgsl(activation: Activation, x: string, type: string):
     tanh: `tanh(clamp(${x}, ${type}(-15.0), ${type}(15.0)))`,
     leakyRelu: `max(${x}, ${x} * ${LEAKY_SLOPE})`,
     hardSwish: `${x} * clamp(${x} + 3.0, ${type}(0.0), ${type}(6.0)) / 6.0`,
+    hardSigmoid: `clamp(${x} + 3.0, ${type}(0.0), ${type}(6.0)) / 6.0`,
     sigmoid: `1.0 / ${denominator}`,
     linear: x,
   }[activation];

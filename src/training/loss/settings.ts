@@ -1,4 +1,3 @@
-import type { Size } from '../../boxes/box.js';
 import type { DetectorInfo } from '../../models/detector-info.js';
 import { option, type Rules } from '../../support/options.js';
 
@@ -18,16 +17,18 @@ export interface LossSettings {
   levelBalance: readonly number[];
 }
 
+/** What recipes differ in. */
+export type LossDefaults = Pick<LossSettings, 'assignment' | 'objGain' | 'clsGain'>;
+
 /** YOLOv7's 4, 1 and 0.4 for strides 8, 16 and 32, continued for other heads. */
 const balanceOf = (stride: number): number => (stride <= 16 ? (16 / stride) ** 2 : 0.4 * (32 / stride) ** 2);
 
-export function lossRules({ classes, levels }: DetectorInfo, frame: Size): Rules<LossSettings> {
+export function lossRules({ levels }: DetectorInfo, defaults: LossDefaults): Rules<LossSettings> {
   return {
-    assignment: option.oneOf(['plain', 'ota']).default('plain'),
+    assignment: option.oneOf(['plain', 'ota']).default(defaults.assignment),
     boxGain: option.nonNegative().default(0.05),
-    // These two terms are means over cells and over classes, so their gains grow with those counts.
-    objGain: option.nonNegative().default((2 * frame.width * frame.height) / 640 ** 2),
-    clsGain: option.nonNegative().default(Math.min(0.5, classes.length / 40)),
+    objGain: option.nonNegative().default(defaults.objGain),
+    clsGain: option.nonNegative().default(defaults.clsGain),
     objPositiveWeight: option.positive().default(1),
     clsPositiveWeight: option.positive().default(1),
     labelSmoothing: option.between(0, 1).default(0),

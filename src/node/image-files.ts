@@ -1,5 +1,6 @@
 import type { Sharp } from 'sharp';
 import type { Size } from '../boxes/box.js';
+import type { PixelSource } from '../data/dataset.js';
 import type { RgbImage } from '../data/image.js';
 import { messageOf, peerError } from '../support/errors.js';
 
@@ -23,16 +24,42 @@ async function withImage<T>(path: string, read: (image: Sharp) => Promise<T>): P
   }
 }
 
+async function toRgb(image: Sharp): Promise<RgbImage> {
+  const { data, info } = await image
+    .removeAlpha()
+    .toColourspace('srgb')
+    .raw({ depth: 'uchar' })
+    .toBuffer({ resolveWithObject: true });
+  return { width: info.width, height: info.height, data };
+}
+
 /** Decodes a JPEG, PNG, WebP or TIFF file to 8-bit RGB, turned upright by its EXIF orientation. */
 export function readImage(path: string): Promise<RgbImage> {
+  return withImage(path, toRgb);
+}
+
+/**
+ * Like `readImage`, for a picture that will be reduced to `goal`. A far larger one is reduced as it is decoded, but
+ * only to twice the goal, so that the last step is the one that a detector takes too.
+ */
+export function readReducedImage(path: string, source: Size, goal: Size): Promise<RgbImage> {
+  if (source.width < 4 * goal.width) return readImage(path);
   return withImage(path, async (image) => {
-    const { data, info } = await image
-      .removeAlpha()
-      .toColourspace('srgb')
-      .raw({ depth: 'uchar' })
-      .toBuffer({ resolveWithObject: true });
-    return { width: info.width, height: info.height, data };
+    // Resizing would weigh the colours by an alpha channel that `readImage` ignores.
+    const { hasAlpha } = await image.metadata();
+    return toRgb(hasAlpha ? image : image.resize(2 * goal.width, 2 * goal.height, { fit: 'fill' }));
   });
+}
+
+export function pixelsOfFile(path: string): PixelSource {
+  return Object.assign(() => readImage(path), { file: path });
+}
+
+export async function encodePng({ width, height, data }: RgbImage): Promise<Uint8Array> {
+  const sharp = await loadCodec();
+  return sharp(data, { raw: { width, height, channels: 3 } })
+    .png()
+    .toBuffer();
 }
 
 /** The size that `readImage` would give, from the file's header alone. */

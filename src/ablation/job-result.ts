@@ -1,0 +1,65 @@
+import { MetricsAccumulator } from '../metrics/accumulator.js';
+import type { ProtocolName } from '../metrics/protocols.js';
+import { BOX_STRIDE, type BoxList } from '../metrics/records.js';
+import type { EpochReport } from '../training/reports.js';
+
+/** Of a study's files. */
+export const FORMAT_VERSION = 1;
+
+/** Each box is [classId, x1, y1, x2, y2], and a detection has its score after that. */
+interface StoredImage {
+  width: number;
+  height: number;
+  labels: number[][];
+  detections: number[][];
+}
+
+/** What one variant gave with one seed, as it is stored. It holds the boxes, from which every score follows. */
+export interface JobResult {
+  formatVersion: number;
+  variant: string;
+  seed: number;
+  modules: string[];
+  params: number;
+  macs: number;
+  /** Of the saved model, in float16. */
+  fileBytes: number;
+  /** Pictures of the training size, one at a time, from pixels to boxes. */
+  framesPerSecond: number;
+  backend: string;
+  bestEpoch: number;
+  history: EpochReport[];
+  warnings: string[];
+  classes: string[];
+  protocol: ProtocolName;
+  images: StoredImage[];
+}
+
+const rowsOf = ({ classIds, coordinates }: BoxList): number[][] =>
+  Array.from(classIds, (classId, index) => [
+    classId,
+    ...coordinates.subarray(index * BOX_STRIDE, index * BOX_STRIDE + 4),
+  ]);
+
+export function storeImages({ images }: MetricsAccumulator): StoredImage[] {
+  // Further digits are rounding noise, and would double the file.
+  const short = (value: number): number => Number(value.toPrecision(7));
+  return images.map(({ width, height, labels, detections }) => ({
+    width,
+    height,
+    labels: rowsOf(labels),
+    detections: rowsOf(detections).map((row, index) => [...row, detections.scores[index]].map(short)),
+  }));
+}
+
+export function accumulatorOf({ classes, protocol, images }: JobResult): MetricsAccumulator {
+  const accumulator = new MetricsAccumulator({ classes, protocol });
+  for (const { labels, detections, ...size } of images) {
+    accumulator.update({
+      ...size,
+      labels: labels.map(([classId, ...box]) => ({ classId, box })),
+      detections: detections.map(([classId, ...rest]) => ({ classId, box: rest.slice(0, 4), score: rest[4] })),
+    });
+  }
+  return accumulator;
+}

@@ -1,0 +1,38 @@
+// What each thread of the pool runs. It must not import TensorFlow.js, which would take long to load.
+import { parentPort } from 'node:worker_threads';
+import { checkSize } from '../data/dataset.js';
+import { type FileJob, portableTasks } from '../data/picture-tasks.js';
+import { resizeImage } from '../data/resize.js';
+import { readImageSize, readReducedImage } from './image-files.js';
+import type { Reply } from './thread-pool.js';
+
+const tasks = {
+  ...portableTasks,
+  async readFile({ path, labelledSize, size }: FileJob) {
+    checkSize({ path, ...labelledSize }, await readImageSize(path));
+    return resizeImage(await readReducedImage(path, labelledSize, size), size);
+  },
+};
+
+type Request = { task: keyof typeof tasks; input: never };
+
+const port = parentPort!;
+let stopping = false;
+let turn = Promise.resolve();
+
+async function answer({ task, input }: Request): Promise<Reply> {
+  try {
+    return { output: await tasks[task](input) };
+  } catch (error) {
+    return { error };
+  }
+}
+
+// One task at a time, so that a thread holds at most one large photo.
+port.on('message', (request: Request | 'stop') => {
+  stopping ||= request === 'stop';
+  turn = turn.then(async () => {
+    if (request === 'stop') port.close();
+    else if (!stopping) port.postMessage(await answer(request));
+  });
+});

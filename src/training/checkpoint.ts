@@ -1,0 +1,69 @@
+// A checkpoint is one safetensors file. Its tensors are named <slot>/<layer's position>/<weight's path>, and its
+// metadata hold the rest as JSON.
+import type * as tf from '@tensorflow/tfjs';
+import type { Anchors } from '../layers/detection-head.js';
+import { checkFormatVersion } from '../support/format-version.js';
+import type { HostTensor } from '../weights/arrays.js';
+import { leafLayers, pathInLayer, type WeightValues } from '../weights/model-weights.js';
+import { decodeSafetensors, encodeSafetensors } from '../weights/safetensors.js';
+import type { RunIdentity } from './identity.js';
+import type { Progress } from './reports.js';
+
+const FORMAT_VERSION = 1;
+const KEY = 'tfjsDetectionLayersCheckpoint';
+
+export interface RunRecord {
+  identity: RunIdentity;
+  progress: Progress;
+  anchors: Anchors[];
+  warnings: string[];
+}
+
+export interface Checkpoint extends RunRecord {
+  /** One slot's values for some of the model's weights. */
+  values(slot: string, weights: readonly tf.LayerVariable[]): WeightValues;
+}
+
+/** By position, since the names that TensorFlow.js generates depend on what else a process has built. */
+function keysOf(model: tf.LayersModel): Map<tf.LayerVariable, string> {
+  return new Map(
+    leafLayers(model).flatMap((layer, index) =>
+      layer.weights.map((weight) => [weight, `${index}/${pathInLayer(layer, weight)}`] as const),
+    ),
+  );
+}
+
+export function encodeCheckpoint(
+  model: tf.LayersModel,
+  record: RunRecord,
+  slots: Record<string, WeightValues>,
+): Uint8Array[] {
+  const keys = keysOf(model);
+  const tensors = Object.entries(slots).flatMap(([slot, weights]) =>
+    [...weights].map(([weight, values]): [string, HostTensor] => [
+      `${slot}/${keys.get(weight)}`,
+      { shape: weight.shape as number[], values },
+    ]),
+  );
+  const metadata = { [KEY]: JSON.stringify({ formatVersion: FORMAT_VERSION, ...record }) };
+  return encodeSafetensors({ tensors: new Map(tensors), metadata });
+}
+
+export function decodeCheckpoint(model: tf.LayersModel, bytes: Uint8Array): Checkpoint {
+  const { tensors, metadata } = decodeSafetensors(bytes);
+  if (!metadata[KEY]) throw new Error('it is not a training checkpoint');
+  const { formatVersion, ...record } = JSON.parse(metadata[KEY]);
+  checkFormatVersion('the checkpoint', formatVersion, FORMAT_VERSION);
+
+  const keys = keysOf(model);
+  const valuesOf = (slot: string, weight: tf.LayerVariable): Float32Array => {
+    const tensor = tensors.get(`${slot}/${keys.get(weight)}`);
+    if (String(tensor?.shape) !== String(weight.shape))
+      throw new Error(`train: the checkpoint has no "${slot}" for ${weight.originalName} of shape [${weight.shape}].`);
+    return tensor!.values;
+  };
+  return {
+    ...(record as RunRecord),
+    values: (slot, weights) => new Map(weights.map((weight) => [weight, valuesOf(slot, weight)])),
+  };
+}

@@ -1,0 +1,80 @@
+import type * as tf from '@tensorflow/tfjs';
+import type { Scene } from '../data/augment.js';
+import type { Sample } from '../data/dataset.js';
+import type { ImageCache } from '../data/image-cache.js';
+import { describeDetector, type HeadLevel } from '../models/detector-info.js';
+import { mean } from '../support/numbers.js';
+import type { WeightValues } from '../weights/model-weights.js';
+import { calibrate } from './batch-norms.js';
+import { BatchStream } from './batches.js';
+import type { Learner } from './learner.js';
+import type { LossTerms } from './loss/detection-loss.js';
+import type { EpochReport, StepReport } from './reports.js';
+import { type PlannedStep, planSteps } from './schedule.js';
+import type { TrainSettings } from './settings.js';
+import { trainStep } from './step.js';
+
+/** Takes a learner through the steps of one epoch after another. */
+export class EpochRunner {
+  /** The last epoch's latest batches: at least one, and those that calibration needs. */
+  latestBatches: Scene[][] = [];
+  private readonly levels: HeadLevel[];
+  private readonly stepsPerEpoch: number;
+  private readonly batches: BatchStream;
+  private readonly plan: Iterator<PlannedStep>;
+
+  constructor(
+    private readonly model: tf.LayersModel,
+    private readonly learner: Learner,
+    samples: readonly Sample[],
+    cache: ImageCache,
+    private readonly settings: TrainSettings,
+    epochsDone: number,
+  ) {
+    this.levels = describeDetector(model).levels;
+    this.stepsPerEpoch = Math.ceil(samples.length / settings.batchSize);
+    this.batches = new BatchStream(samples, cache, settings, epochsDone + 1);
+    this.plan = planSteps(settings, this.stepsPerEpoch);
+    for (let step = 0; step < epochsDone * this.stepsPerEpoch; step++) this.plan.next();
+  }
+
+  async run(
+    epoch: number,
+    onStep: (report: StepReport) => unknown,
+  ): Promise<Pick<EpochReport, 'loss' | 'learningRate' | 'dataSeconds'>> {
+    const { settings, stepsPerEpoch } = this;
+    const losses: LossTerms[] = [];
+    let learningRate = 0;
+    let dataSeconds = 0;
+    this.latestBatches = [];
+    while (losses.length < stepsPerEpoch) {
+      const asked = performance.now();
+      // Native steps block the event loop even when awaited, and would starve timers, signals and the threads' replies.
+      await new Promise((resolve) => setTimeout(resolve));
+      const scenes = await this.batches.next();
+      dataSeconds += (performance.now() - asked) / 1000;
+      settings.signal?.throwIfAborted();
+
+      const planned: PlannedStep = this.plan.next().value;
+      const loss = await trainStep(this.learner, this.levels, scenes, settings.loss, planned);
+      losses.push(loss);
+      learningRate = planned.rates.rate;
+      this.latestBatches = [...this.latestBatches, scenes].slice(-Math.max(1, settings.calibrationBatches));
+      await onStep({
+        epoch,
+        step: (epoch - 1) * stepsPerEpoch + losses.length,
+        steps: settings.epochs * stepsPerEpoch,
+        loss,
+      });
+    }
+    const [box, obj, cls] = (['box', 'obj', 'cls'] as const).map((term) => mean(losses.map((loss) => loss[term])));
+    return { loss: { box, obj, cls }, learningRate, dataSeconds };
+  }
+
+  /** The weights to score and to keep. The learner's own must be written back before it goes on. */
+  async averagedWeights(): Promise<WeightValues> {
+    const average = await this.learner.read('average');
+    if (this.settings.calibrationBatches === 0) return average;
+    return calibrate(this.model, this.learner, average, this.latestBatches);
+  }
+}

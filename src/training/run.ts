@@ -1,0 +1,196 @@
+import type * as tf from '@tensorflow/tfjs';
+import { sizeOf } from '../boxes/box.js';
+import type { Sample } from '../data/dataset.js';
+import { ImageCache } from '../data/image-cache.js';
+import { PictureTasks } from '../data/picture-tasks.js';
+import type { Metrics } from '../metrics/summarize.js';
+import { describeDetector, setAnchors } from '../models/detector-info.js';
+import { updateMetadata } from '../models/metadata.js';
+import { readValues, type WeightValues, writeValues } from '../weights/model-weights.js';
+import { chooseAnchors } from './anchors.js';
+import { isUntrained, startingOffsets } from './batch-norms.js';
+import { type Checkpoint, encodeCheckpoint, type RunRecord } from './checkpoint.js';
+import { createLearner } from './create-learner.js';
+import { EpochRunner } from './epoch-runner.js';
+import { evaluateWith } from './evaluate.js';
+import type { RunIdentity } from './identity.js';
+import type { Learner } from './learner.js';
+import { progressDisplay } from './progress-display.js';
+import type { EpochReport, StepReport, TrainResult } from './reports.js';
+import type { RunFolder } from './run-folder.js';
+import type { TrainSettings } from './settings.js';
+
+export interface TrainingData {
+  classes?: readonly string[];
+  train: readonly Sample[];
+  val?: readonly Sample[];
+}
+
+interface Storage {
+  folder: RunFolder;
+  identity: RunIdentity;
+  /** Where to go on from. */
+  checkpoint?: Checkpoint;
+}
+
+/** Each epoch's weights would be compiled anew, which takes about as long as scoring this many samples op by op. */
+const MIN_SAMPLES_TO_COMPILE_FOR = 200;
+
+const fitness = (metrics: EpochReport['validation']): number =>
+  metrics ? 0.1 * metrics.map50 + 0.9 * metrics.map50To95 : 0;
+
+function headline({ map50, map50To95, precision, recall, f1 }: Metrics): EpochReport['validation'] {
+  return { map50, map50To95, precision, recall, f1 };
+}
+
+function checkFinite(values: WeightValues): WeightValues {
+  for (const [{ originalName }, array] of values) {
+    let total = 0;
+    for (let index = 0; index < array.length; index++) total += array[index];
+    if (!Number.isFinite(total))
+      throw new Error(`train: ${originalName} is no longer finite. Try a lower learningRate.`);
+  }
+  return values;
+}
+
+/** One training run: its epochs, and what is scored, kept and written after each. */
+export class Run {
+  private record!: Omit<RunRecord, 'identity'>;
+  private best!: WeightValues;
+
+  constructor(
+    private readonly model: tf.LayersModel,
+    private readonly data: TrainingData,
+    private readonly settings: TrainSettings,
+    private readonly storage?: Storage,
+  ) {}
+
+  /** Leaves the best epoch's weights in the model, or the model as it was if no epoch ends. */
+  async complete(): Promise<TrainResult> {
+    const { model } = this;
+    const checkpoint = this.storage?.checkpoint;
+    const givenAnchors = describeDetector(model).levels.map(({ anchors }) => anchors);
+    if (checkpoint) this.resume(checkpoint);
+    else await this.start();
+    const { progress, warnings, anchors } = this.record;
+    setAnchors(model, anchors);
+
+    let fallbackReason: string | undefined;
+    try {
+      if (!this.isOver) fallbackReason = await this.learn(checkpoint);
+    } finally {
+      writeValues(this.best);
+      if (progress.bestEpoch === 0) setAnchors(model, givenAnchors);
+    }
+    return { ...progress, warnings, fallbackReason };
+  }
+
+  private get isOver(): boolean {
+    const { history, metrics } = this.record.progress;
+    const { epochs, patience = Infinity } = this.settings;
+    // A tie moves `bestEpoch` on, but is no progress.
+    const lastGain = history.find(({ validation }) => validation && fitness(validation) === fitness(metrics))?.epoch;
+    const hasStalled = history.at(-1)?.validation !== undefined && history.length - lastGain! >= patience;
+    return history.length === epochs || hasStalled;
+  }
+
+  private async start(): Promise<void> {
+    const { model, settings } = this;
+    const choice = chooseAnchors(this.data.train, describeDetector(model).levels, sizeOf(settings.imageSize), settings);
+    this.record = { progress: { history: [], bestEpoch: 0 }, ...choice };
+    this.best = await readValues(model.weights);
+    if (isUntrained(model, this.best)) writeValues(startingOffsets(model, settings.startingBeta));
+  }
+
+  private resume({ values, ...record }: Checkpoint): void {
+    this.record = record;
+    this.best = values('best', this.model.weights);
+    this.labelModel();
+  }
+
+  private labelModel(): void {
+    const { classes } = this.data;
+    updateMetadata(this.model, { imageSize: this.settings.imageSize, ...(classes && { classes: [...classes] }) });
+  }
+
+  private async learn(checkpoint?: Checkpoint): Promise<string | undefined> {
+    const { model, settings } = this;
+    const { history } = this.record.progress;
+    const display = settings.progress ? progressDisplay(settings, history) : undefined;
+    const onStep = (report: StepReport): unknown => (display?.show(report), settings.onStep(report));
+
+    const { learner, fallbackReason } = createLearner(model, settings);
+    let tasks: PictureTasks | undefined;
+    try {
+      for (const [name, { weights }] of Object.entries(checkpoint ? learner.slots : {}))
+        learner.write(name, checkpoint!.values(name, weights));
+      tasks = new PictureTasks(settings.workers);
+      const cache = new ImageCache(sizeOf(settings.imageSize), settings.cacheMegabytes * 2 ** 20, tasks);
+      const runner = new EpochRunner(model, learner, this.data.train, cache, settings, history.length);
+      while (!this.isOver) await this.epoch(learner, runner, cache, onStep);
+      return fallbackReason;
+    } finally {
+      display?.stop();
+      learner.dispose();
+      await tasks?.close();
+    }
+  }
+
+  private async epoch(
+    learner: Learner,
+    runner: EpochRunner,
+    cache: ImageCache,
+    onStep: TrainSettings['onStep'],
+  ): Promise<void> {
+    const { progress } = this.record;
+    const epoch = progress.history.length + 1;
+    const started = performance.now();
+    const learned = await runner.run(epoch, onStep);
+    const live = checkFinite(await learner.read('weights'));
+    const averaged = checkFinite(await runner.averagedWeights());
+    writeValues(averaged);
+
+    const metrics = await this.validate(epoch, cache);
+    if (fitness(metrics) >= fitness(progress.metrics) && (metrics || !progress.metrics)) {
+      this.best = averaged;
+      Object.assign(progress, { bestEpoch: epoch, metrics });
+      this.labelModel();
+    }
+    const report = {
+      epoch,
+      ...learned,
+      validation: metrics && headline(metrics),
+      seconds: (performance.now() - started) / 1000,
+    };
+    progress.history.push(report);
+    if (epoch === 1) await this.storage?.folder.writeBatch(runner.latestBatches[0]);
+    await this.save(learner, live);
+    await this.settings.onEpoch(report);
+    learner.write('weights', live);
+  }
+
+  private async validate(epoch: number, cache: ImageCache): Promise<Metrics | undefined> {
+    const { val } = this.data;
+    const { imageSize, batchSize, epochs, validateEvery, signal } = this.settings;
+    if (!val?.length || (epoch % validateEvery !== 0 && epoch < epochs)) return undefined;
+    const compile = this.settings.compile && val.length >= MIN_SAMPLES_TO_COMPILE_FOR;
+    const read: ImageCache['read'] = (sample) => (signal?.throwIfAborted(), cache.read(sample));
+    // Without the boxes behind the figures, which a checkpoint does not hold.
+    return { ...(await evaluateWith(read, this.model, val, { imageSize, batchSize, compile })) };
+  }
+
+  /** The checkpoint comes last. If a run dies before it, the epoch is repeated and the rest is written again. */
+  private async save(learner: Learner, weights: WeightValues): Promise<void> {
+    if (!this.storage) return;
+    const { model, record } = this;
+    const { folder, identity } = this.storage;
+    const { history, bestEpoch } = record.progress;
+    await folder.writeModel('last', model);
+    if (bestEpoch === history.length) await folder.writeModel('best', model);
+    await folder.writeReports(record.progress);
+
+    const slots: Record<string, WeightValues> = { weights, best: this.best };
+    for (const name of Object.keys(learner.slots)) slots[name] ??= checkFinite(await learner.read(name));
+    await folder.writeCheckpoint(encodeCheckpoint(model, { ...record, identity }, slots));
+  }
+}

@@ -1,0 +1,49 @@
+import { getFloat16, setFloat16 } from '@petamoriken/float16';
+
+/** A tensor on the host. */
+export interface HostTensor {
+  shape: readonly number[];
+  values: Float32Array;
+}
+
+interface Decoder {
+  /** Bytes for each value. */
+  size: number;
+  decode(bytes: Uint8Array): Float32Array;
+}
+
+const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
+function decoder(size: number, read: (view: DataView, at: number) => number): Decoder {
+  const decode = (bytes: Uint8Array): Float32Array => {
+    const view = viewOf(bytes);
+    const values = new Float32Array(Math.floor(bytes.length / size));
+    for (let index = 0; index < values.length; index++) values[index] = read(view, index * size);
+    return values;
+  };
+  return { size, decode };
+}
+
+function encodeFloat16(values: Float32Array): Uint8Array {
+  const bytes = new Uint8Array(2 * values.length);
+  const view = viewOf(bytes);
+  for (let index = 0; index < values.length; index++) setFloat16(view, 2 * index, values[index], true);
+  return bytes;
+}
+
+const scratch = new DataView(new ArrayBuffer(4));
+
+/** Little-endian number types, by their names in safetensors. */
+export const NUMBER_TYPES = {
+  F64: decoder(8, (view, at) => view.getFloat64(at, true)),
+  F32: {
+    ...decoder(4, (view, at) => view.getFloat32(at, true)),
+    encode: (values: Float32Array) => new Uint8Array(values.buffer, values.byteOffset, values.byteLength),
+  },
+  F16: { ...decoder(2, (view, at) => getFloat16(view, at, true)), encode: encodeFloat16 },
+  BF16: decoder(2, (view, at) => (scratch.setUint16(0, view.getUint16(at, true)), scratch.getFloat32(0))),
+  I64: decoder(8, (view, at) => Number(view.getBigInt64(at, true))),
+  I32: decoder(4, (view, at) => view.getInt32(at, true)),
+};
+
+export type NumberType = keyof typeof NUMBER_TYPES;

@@ -1,0 +1,65 @@
+// The safetensors format: the length of a JSON header as 8 bytes, the header, then each tensor's bytes.
+import { product } from '../support/numbers.js';
+import { show } from '../support/options.js';
+import { type HostTensor, NUMBER_TYPES, type NumberType } from './arrays.js';
+
+const LENGTH_BYTES = 8;
+const MAX_HEADER_BYTES = 100e6;
+const METADATA = '__metadata__';
+
+export interface Safetensors {
+  tensors: Map<string, HostTensor>;
+  metadata: Record<string, string>;
+}
+
+interface Entry {
+  dtype: NumberType;
+  shape: number[];
+  data_offsets: [number, number];
+}
+
+const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 0;
+
+/** The file, in pieces that share the tensors' memory. */
+export function encodeSafetensors({ tensors, metadata }: Safetensors, dtype: 'F32' | 'F16' = 'F32'): Uint8Array[] {
+  const pieces = [...tensors.values()].map(({ values }) => NUMBER_TYPES[dtype].encode(values));
+  let end = 0;
+  const entries = [...tensors].map(([name, { shape }], index) => [
+    name,
+    { dtype, shape, data_offsets: [end, (end += pieces[index].length)] },
+  ]);
+  const json = new TextEncoder().encode(JSON.stringify({ [METADATA]: metadata, ...Object.fromEntries(entries) }));
+  // Spaces pad the header, so that the tensors are aligned.
+  const header = new Uint8Array(LENGTH_BYTES + 8 * Math.ceil(json.length / 8)).fill(0x20);
+  new DataView(header.buffer).setBigUint64(0, BigInt(header.length - LENGTH_BYTES), true);
+  header.set(json, LENGTH_BYTES);
+  return [header, ...pieces];
+}
+
+export const isSafetensors = (bytes: Uint8Array): boolean =>
+  bytes[LENGTH_BYTES] === 0x7b && bytes[LENGTH_BYTES - 1] === 0;
+
+/** Gives every tensor as float32. */
+export function decodeSafetensors(bytes: Uint8Array): Safetensors {
+  if (!isSafetensors(bytes)) throw new Error('it is not a safetensors file');
+  const headerLength = Number(new DataView(bytes.buffer, bytes.byteOffset).getBigUint64(0, true));
+  if (headerLength > MAX_HEADER_BYTES) throw new Error(`its header is over the limit of ${MAX_HEADER_BYTES} bytes`);
+  const start = LENGTH_BYTES + headerLength;
+  if (start > bytes.length) throw new Error('it is truncated within its header');
+  const { [METADATA]: metadata, ...header } = JSON.parse(new TextDecoder().decode(bytes.subarray(LENGTH_BYTES, start)));
+
+  let claimed = start;
+  const tensors = Object.entries<Entry>(header).map(([name, entry]): [string, HostTensor] => {
+    const { dtype, shape, data_offsets: offsets } = entry ?? {};
+    if (!Object.hasOwn(NUMBER_TYPES, dtype)) throw new Error(`${show(name)} has the unknown type ${show(dtype)}`);
+    const type = NUMBER_TYPES[dtype];
+    const wellFormed = [shape, offsets].every((list) => Array.isArray(list) && list.every(isCount));
+    if (!wellFormed || offsets[1] - offsets[0] !== product(shape) * type.size)
+      throw new Error(`the shape of ${show(name)} does not fit its bytes`);
+    // The sum also stops tensors that overlap from multiplying a small file in memory.
+    claimed += offsets[1] - offsets[0];
+    if (Math.max(claimed, start + offsets[1]) > bytes.length) throw new Error(`it is truncated within ${show(name)}`);
+    return [name, { shape, values: type.decode(bytes.subarray(start + offsets[0], start + offsets[1])) }];
+  });
+  return { tensors: new Map(tensors), metadata: metadata ?? {} };
+}
