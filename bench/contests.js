@@ -76,6 +76,11 @@ export const contests = {
       webgpu: ['endurance.js', { backend: 'webgpu' }],
     },
   },
+  indexing: {
+    title: 'loadDataset on 100,000 labelled JPEG files of 640×480',
+    settings: { images: 100_000, photo: [640, 480] },
+    contestants: { YOLO: ['indexing.js'] },
+  },
   metrics: {
     title: 'COCO evaluation of 5,000 images, 80 classes, 37,000 labels and 500,000 detections, without JSON parsing',
     settings: { images: 5000, repeats: 3 },

@@ -33,7 +33,7 @@ export { type BackendOptions, useBackend } from './backends/use-backend.js';
 export { compile, type CompiledModel, type CompileOptions } from './compile/compile.js';
 export { exportOnnx, type ExportOnnxOptions } from './compile/onnx/export.js';
 export type { Box, ImageSize, LabelledBox } from './boxes/box.js';
-export type { Dataset, Sample } from './data/dataset.js';
+export type { Dataset, Sample, SampleObject } from './data/dataset.js';
 export type { RgbImage } from './data/image.js';
 export { createDetector, type Detection, type Detector, type DetectorOptions } from './detect/detector.js';
 export type { Metrics } from './metrics/summarize.js';

@@ -4,11 +4,11 @@ import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { createDetector, ltcbYolov7, profile, train, type TrainOptions } from 'tfjs-detection-layers';
 import { formatMetrics } from 'tfjs-detection-layers/metrics';
-import { loadDataset, useBackend } from 'tfjs-detection-layers/node';
+import { formatDatasetSummary, loadDataset, summarizeDataset, useBackend } from 'tfjs-detection-layers/node';
 import { writePicture } from './picture.js';
 import { generateScenes } from './scenes.js';
 
-const USAGE = `npm start -- [data.yaml] [--epochs N] [--image-size N] [--width X] [--batch-size N] [--seed N]
+const USAGE = `npm start -- [DATASET] [--epochs N] [--image-size N] [--width X] [--batch-size N] [--seed N]
              [--backend auto|tensorflow|webgpu|wasm] [--recipe default|paper] [--runs FOLDER] [--resume FOLDER]`;
 
 // npm runs scripts in the project's root, and says in INIT_CWD where it was called.
@@ -43,9 +43,7 @@ async function main(): Promise<void> {
 
   const [dataPath] = positionals;
   const data = dataPath ? await loadDataset(fromCaller(dataPath)) : await generateScenes();
-  console.log(
-    `Data: ${data.train.length} training and ${data.val.length} validation images of ${data.classes.join(', ')}`,
-  );
+  console.log(formatDatasetSummary(await summarizeDataset(data)));
   for (const warning of data.warnings.slice(0, 10)) console.warn(`  ${warning}`);
   if (data.warnings.length > 10) console.warn(`  ...and ${data.warnings.length - 10} more warnings.`);
 

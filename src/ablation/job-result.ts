@@ -1,12 +1,12 @@
 import { MetricsAccumulator } from '../metrics/accumulator.js';
 import type { ProtocolName } from '../metrics/protocols.js';
-import { BOX_STRIDE, type BoxList } from '../metrics/records.js';
+import { BOX_STRIDE, type BoxList, CROWD, DIFFICULT } from '../metrics/records.js';
 import type { EpochReport } from '../training/reports.js';
 
 /** Of a study's files. */
 export const FORMAT_VERSION = 1;
 
-/** Each box is [classId, x1, y1, x2, y2], and a detection has its score after that. */
+/** Each box is [classId, x1, y1, x2, y2], and then a detection's score, or a label's flag if it has one. */
 interface StoredImage {
   width: number;
   height: number;
@@ -47,7 +47,7 @@ export function storeImages({ images }: MetricsAccumulator): StoredImage[] {
   return images.map(({ width, height, labels, detections }) => ({
     width,
     height,
-    labels: rowsOf(labels),
+    labels: rowsOf(labels).map((row, index) => (labels.flags[index] ? [...row, labels.flags[index]] : row)),
     detections: rowsOf(detections).map((row, index) => [...row, detections.scores[index]].map(short)),
   }));
 }
@@ -57,7 +57,7 @@ export function accumulatorOf({ classes, protocol, images }: JobResult): Metrics
   for (const { labels, detections, ...size } of images) {
     accumulator.update({
       ...size,
-      labels: labels.map(([classId, ...box]) => ({ classId, box })),
+      labels: labels.map(([classId, ...rest]) => ({ classId, box: rest.slice(0, 4), crowd: rest[4] === CROWD, difficult: rest[4] === DIFFICULT })),
       detections: detections.map(([classId, ...rest]) => ({ classId, box: rest.slice(0, 4), score: rest[4] })),
     });
   }

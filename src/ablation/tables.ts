@@ -1,5 +1,6 @@
 import type { Difference } from '../metrics/bootstrap.js';
 import { type Cell, toCsv } from '../support/csv.js';
+import { printable } from '../support/text.js';
 import type { Spread, StudyRow } from './summary.js';
 
 const signed = (value: number): string => `${value < 0 ? '−' : '+'}${Math.abs(value).toFixed(3)}`;
@@ -34,7 +35,7 @@ export const TEXT_COLUMNS = 2;
 /** The headings, then each row, as plain text on one line. */
 export function tableCells(rows: readonly StudyRow[]): string[][] {
   const cells = rows.map((row) =>
-    Object.values(COLUMNS).map((cell) => cell(row).replace(/[\p{Cc}\u2028\u2029]/gu, ' ')),
+    Object.values(COLUMNS).map((cell) => printable(cell(row))),
   );
   return [Object.keys(COLUMNS), ...cells];
 }

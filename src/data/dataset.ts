@@ -2,10 +2,20 @@ import type { LabelledBox, Size } from '../boxes/box.js';
 import { show } from '../support/options.js';
 import { asRgb, type RgbImage } from './image.js';
 
+export interface SampleObject extends LabelledBox {
+  /** A region of many objects. It is not trained on, and detections in it are no errors. */
+  crowd?: boolean;
+  /** It is trained on, but missing it is no error. */
+  difficult?: boolean;
+}
+
+export const trainingTargets = ({ objects }: Pick<Sample, 'objects'>): LabelledBox[] =>
+  objects.filter(({ crowd }) => !crowd).map(({ box, classId }) => ({ box: [...box], classId }));
+
 /** One labelled picture. Its boxes are in the pixels of the upright picture. */
 export interface Sample extends Size {
   path?: string;
-  objects: LabelledBox[];
+  objects: SampleObject[];
   readPixels: PixelSource;
 }
 

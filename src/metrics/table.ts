@@ -1,4 +1,5 @@
 import { sum } from '../support/numbers.js';
+import { printable } from '../support/text.js';
 import { COCO_STAT_NAMES } from './protocol-summaries.js';
 import type { Metrics } from './summarize.js';
 
@@ -8,9 +9,8 @@ const fixed = (value: number): string => value.toFixed(3);
 /** The results as plain text. Names come last, so that no script or length upsets the columns. */
 export function formatMetrics(metrics: Metrics): string {
   const { protocol, images, confidence, breakEven, perClass, stats, voc } = metrics;
-  // Control characters in a name would drive the terminal.
   const line = (cells: string[], name: string): string =>
-    `${cells.map((cell) => cell.padStart(8)).join('')}  ${name.replace(/[\p{Cc}\p{Bidi_Control}]/gu, ' ')}`;
+    `${cells.map((cell) => cell.padStart(8)).join('')}  ${printable(name)}`;
   const overall = {
     ...metrics,
     name: 'all',

@@ -51,6 +51,11 @@ export function readReducedImage(path: string, source: Size, goal: Size): Promis
   });
 }
 
+/** Decodes a whole file without keeping its pixels. */
+export async function checkDecodes(path: string): Promise<void> {
+  await withImage(path, (image) => image.resize(16, 16, { fit: 'fill' }).raw().toBuffer());
+}
+
 export function pixelsOfFile(path: string): PixelSource {
   return Object.assign(() => readImage(path), { file: path });
 }

@@ -1,5 +1,5 @@
 import type { Size } from '../boxes/box.js';
-import type { Sample } from '../data/dataset.js';
+import { type Sample, trainingTargets } from '../data/dataset.js';
 import { planLetterbox } from '../data/letterbox.js';
 import type { Anchors } from '../layers/detection-head.js';
 import type { HeadLevel } from '../models/detector-info.js';
@@ -80,7 +80,7 @@ export function chooseAnchors(
 ): { anchors: Anchors[]; warnings: string[] } {
   const sizes = samples.flatMap((sample) => {
     const { scale } = planLetterbox(sample, frame);
-    return sample.objects.map(({ box }) => [(box[2] - box[0]) * scale, (box[3] - box[1]) * scale]);
+    return trainingTargets(sample).map(({ box }) => [(box[2] - box[0]) * scale, (box[3] - box[1]) * scale]);
   });
   const boxes = sizes.filter((sides) => Math.min(...sides) > MIN_SIDE).map((sides) => sides.map(Math.log));
   const limit = Math.log(loss.anchorRatioLimit);

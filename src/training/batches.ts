@@ -1,5 +1,5 @@
 import { chooseLayers, type Scene, type Tile } from '../data/augment.js';
-import type { Sample } from '../data/dataset.js';
+import { type Sample, trainingTargets } from '../data/dataset.js';
 import type { ImageCache } from '../data/image-cache.js';
 import { range } from '../support/numbers.js';
 import { deriveSeed, Random } from '../support/random.js';
@@ -57,8 +57,7 @@ export class BatchStream {
     const tile = async (sample: Sample): Promise<Tile> => ({
       width: sample.width,
       height: sample.height,
-      // Callers' objects may carry things that cannot be posted to a thread.
-      objects: sample.objects.map(({ box, classId }) => ({ box: [...box], classId })),
+      objects: trainingTargets(sample),
       image: await this.cache.read(sample),
     });
     const chosen = chooseLayers(order[position % order.length], order, settings, random);

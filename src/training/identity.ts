@@ -26,7 +26,7 @@ export async function describeSamples(samples: readonly Sample[] = []): Promise<
   const labels = samples.map(({ width, height, objects }) => [
     width,
     height,
-    objects.map(({ box, classId }) => [classId, ...box]),
+    objects.map(({ box, classId, crowd, difficult }) => [classId, ...box, ...(crowd || difficult ? [!crowd] : [])]),
   ]);
   return `${samples.length} images with labels ${(await sha256(JSON.stringify(labels))).slice(0, 16)}`;
 }

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { loadDataset } from 'tfjs-detection-layers/node';
+import { loadDataset, summarizeDataset } from 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
 import { temporaryFolder } from '../support/folders.js';
 import { describeWithShared, fixture, shared } from '../support/needs.js';
@@ -121,6 +121,17 @@ test('a blank line in classes.txt is refused, unless it is at the end', async ()
   const load = (text) => loadDataset(temporaryFolder({ 'classes.txt': text, ...pictures('a') }));
   expect((await load('bud\r\nopen flower\r\n\r\n')).classes).toEqual(['bud', 'open flower']);
   await expect(load('bud\n\nflower')).rejects.toThrow(/classes.txt:2: a blank line/);
+});
+
+describeWithShared('datasets/bccd', 'a Pascal VOC dataset', () => {
+  test('loads with its published counts, less two boxes without area', async () => {
+    const data = await loadDataset(shared('datasets/bccd'));
+    const splits = Object.values((await summarizeDataset(data)).splits);
+    const boxes = data.classes.map((name, id) => [name, splits.reduce((total, own) => total + own.perClass[id].boxes, 0)]);
+    expect(splits.map(({ images }) => images)).toEqual([205, 87, 72]);
+    expect(Object.fromEntries(boxes)).toEqual({ Platelets: 361, RBC: 4155 - 2, WBC: 372 });
+    expect(data.warnings).toEqual(['00338', '00343'].map((id) => expect.stringMatching(`${id}.xml:\\d+: the box has no area`)));
+  });
 });
 
 describeWithShared('datasets/palm-ripeness', 'a Roboflow export', () => {

@@ -1,6 +1,7 @@
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { extname, join } from 'node:path';
 
+export const CLASSES_FILE = 'classes.txt';
 const MAX_TEXT_BYTES = 64 * 2 ** 20;
 const PARALLEL_FILES = 16;
 
@@ -13,9 +14,9 @@ export function hasExtension(path: string, ...extensions: string[]): boolean {
   return extensions.includes(extname(path).toLowerCase());
 }
 
-export async function readText(path: string): Promise<string> {
+export async function readText(path: string, maxBytes = MAX_TEXT_BYTES): Promise<string> {
   const { size } = await stat(path);
-  if (size > MAX_TEXT_BYTES) throw new Error(`${path}: it has ${size} bytes, and the limit is ${MAX_TEXT_BYTES}.`);
+  if (size > maxBytes) throw new Error(`${path}: it has ${size} bytes, and the limit is ${maxBytes}.`);
   const bytes = await readFile(path);
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes);

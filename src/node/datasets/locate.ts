@@ -9,9 +9,7 @@ const IMAGE_EXTENSIONS = ['.jpg', '.jpeg', '.jfif', '.png', '.webp', '.tif', '.t
 /** Listed with the rest, so that each is decoded or reported, and never silently left out. */
 const OTHER_IMAGE_EXTENSIONS = ['.bmp', '.gif', '.heic', '.heif', '.avif', '.dng', '.mpo'];
 
-export async function listImages(folder: string): Promise<string[]> {
-  return (await listFiles(folder)).filter((path) => hasExtension(path, ...IMAGE_EXTENSIONS, ...OTHER_IMAGE_EXTENSIONS));
-}
+export const isImage = (path: string): boolean => hasExtension(path, ...IMAGE_EXTENSIONS, ...OTHER_IMAGE_EXTENSIONS);
 
 const isAbsoluteAnywhere = (path: string): boolean => /^([a-z]:)?\//i.test(path);
 
@@ -79,7 +77,7 @@ export async function locateSplit(
     if (found.moved) report.warn(file, `\`${split}\` ${written} does not exist, so ${found.path} was used`);
     const isFolder = (await kindOf(found.path)) === 'folder';
     if (isFolder) folders.push(found.path);
-    lists.push(isFolder ? await listImages(found.path) : await readImageList(found.path, root, report));
+    lists.push(isFolder ? (await listFiles(found.path)).filter(isImage) : await readImageList(found.path, root, report));
     if (lists.at(-1)!.length === 0 && split !== 'test')
       report.fault(file, `\`${split}\` names ${written}, which has no images`);
   }
