@@ -28,6 +28,10 @@ export { gcbYolov7, ltcbYolov7, presets, yolov7, yolov7Tiny, yolov7x } from './m
 export { type LayerProfile, type ModelProfile, profile, type ProfileOptions } from './models/profile.js';
 export type { AttentionFactory, ModelSpec, PartFactory, Variant } from './models/spec.js';
 
+export { loadModel, type ModelSource } from './weights/load-model.js';
+export { saveModel, type SaveOptions, toSafetensors } from './weights/save-model.js';
+export { type TransferReport, transferWeights } from './weights/transfer/transfer.js';
+
 export type { BackendInfo, BackendName } from './backends/choose.js';
 export { type BackendOptions, useBackend } from './backends/use-backend.js';
 export { compile, type CompiledModel, type CompileOptions } from './compile/compile.js';

@@ -57,7 +57,12 @@ export function accumulatorOf({ classes, protocol, images }: JobResult): Metrics
   for (const { labels, detections, ...size } of images) {
     accumulator.update({
       ...size,
-      labels: labels.map(([classId, ...rest]) => ({ classId, box: rest.slice(0, 4), crowd: rest[4] === CROWD, difficult: rest[4] === DIFFICULT })),
+      labels: labels.map(([classId, ...rest]) => ({
+        classId,
+        box: rest.slice(0, 4),
+        crowd: rest[4] === CROWD,
+        difficult: rest[4] === DIFFICULT,
+      })),
       detections: detections.map(([classId, ...rest]) => ({ classId, box: rest.slice(0, 4), score: rest[4] })),
     });
   }

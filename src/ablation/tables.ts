@@ -34,9 +34,7 @@ export const TEXT_COLUMNS = 2;
 
 /** The headings, then each row, as plain text on one line. */
 export function tableCells(rows: readonly StudyRow[]): string[][] {
-  const cells = rows.map((row) =>
-    Object.values(COLUMNS).map((cell) => printable(cell(row))),
-  );
+  const cells = rows.map((row) => Object.values(COLUMNS).map((cell) => printable(cell(row))));
   return [Object.keys(COLUMNS), ...cells];
 }
 

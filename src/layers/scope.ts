@@ -25,7 +25,9 @@ export interface ConvSettings {
   activation?: Activation;
 }
 
-const NORM_EPSILON = 1e-3;
+export const NORM_EPSILON = 1e-3;
+/** The variance with which a batch norm divides by 1. It marks one that has been folded into its convolution. */
+export const FOLDED_VARIANCE = 1 - NORM_EPSILON;
 
 /** A place in a layer's tree of weights, and the primitives that own weights. One path is one weight. */
 export class Scope {

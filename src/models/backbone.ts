@@ -3,11 +3,11 @@ import { cbam } from '../layers/cbam.js';
 import { coordAttention } from '../layers/coord-attention.js';
 import { HalvingPool } from '../layers/halving-pool.js';
 import { sppcspc, TinySPP } from '../layers/sppcspc.js';
+import { squeezeExcite } from '../layers/squeeze-excite.js';
 import { transition } from '../layers/transition.js';
 import { connect } from '../layers/wiring.js';
-import { squeezeExcite } from '../layers/squeeze-excite.js';
-import { efficientNetB0, mobileNetV3Large } from './mobile-backbones.js';
 import type { Blueprint } from './blueprint.js';
+import { efficientNetB0, mobileNetV3Large } from './mobile-backbones.js';
 import { type Level, LEVELS } from './spec.js';
 
 function downsample(plan: Blueprint, name: string, x: tf.SymbolicTensor, inFilters: number): tf.SymbolicTensor {

@@ -7,6 +7,8 @@ import { deriveSeed } from '../support/random.js';
 import { type Architecture, architectures, type ElanWidths } from './architectures.js';
 import { type FullSpec, LEVELS, type PartFactory } from './spec.js';
 
+export const scaledFilters = (filters: number, width: number): number => 8 * Math.ceil((filters * width) / 8);
+
 /** What the parts of a network share: the spec, its widths, and each layer's name and seed. */
 export class Blueprint {
   readonly architecture: Architecture;
@@ -16,7 +18,7 @@ export class Blueprint {
   }
 
   scaled(filters: number): number {
-    return 8 * Math.ceil((filters * this.spec.width) / 8);
+    return scaledFilters(filters, this.spec.width);
   }
 
   /** The seed follows the name, so two variants with one seed start alike wherever they are alike. */
@@ -25,7 +27,7 @@ export class Blueprint {
   }
 
   common(name: string): { name: string; seed: number; activation: Activation } {
-    return { ...this.named(name), activation: this.architecture.activation };
+    return { ...this.named(name), activation: this.spec.activation };
   }
 
   conv(name: string, x: tf.SymbolicTensor, unit: ConvUnit): tf.SymbolicTensor {

@@ -52,8 +52,8 @@ function bottomUp(plan: Blueprint, name: string, below: Wire, lateral: Wire, wid
 
 /** Mixes the backbone's P3, P4 and P5 maps into the three that the head reads. */
 export function wireNeck(plan: Blueprint, levels: Wire[]): Wire[] {
-  const { neck, activation } = plan.architecture;
-  const { fusion, bifpnRepeats, seed } = plan.spec;
+  const { neck } = plan.architecture;
+  const { activation, fusion, bifpnRepeats, seed } = plan.spec;
   if (typeof plan.spec.neck === 'function') return plan.ownPart('neck', plan.spec.neck, levels);
   if (fusion === 'bifpn') {
     const filters = plan.scaled(neck[1][2]);

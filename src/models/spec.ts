@@ -1,5 +1,6 @@
 import type * as tf from '@tensorflow/tfjs';
 import { type Anchors, anchorsRule } from '../layers/detection-head.js';
+import { type Activation, ACTIVATIONS } from '../ops/activations.js';
 import { type Classes, classesRule } from '../support/classes.js';
 import { option, readOptions } from '../support/options.js';
 import { randomSeed } from '../support/random.js';
@@ -20,6 +21,8 @@ export interface ModelSpec {
   base?: keyof typeof architectures;
   /** Scales every width c to 8 * ceil(c * width / 8). Default 1. */
   width?: number;
+  /** Default 'silu', and 'leakyRelu' for tiny. */
+  activation?: Activation;
   /** Default 'elan', the base's own. Attention and the pooling pyramid follow any backbone. */
   backbone?: 'elan' | 'mobileNetV3Large' | 'efficientNetB0' | PartFactory<tf.SymbolicTensor>;
   /** Default 'base': the base's own, as `fusion` and the ghost options change it. */
@@ -55,10 +58,12 @@ export type FullSpec = Required<ModelSpec>;
 
 export function readSpec(given: ModelSpec): FullSpec {
   const off = option.boolean().default(false);
+  const base = architectures[given?.base ?? 'yolov7'];
   const spec = readOptions<FullSpec>('createModel', given, {
     classes: classesRule,
     base: option.oneOf(Object.keys(architectures) as FullSpec['base'][]).default('yolov7'),
     width: option.positive().default(1),
+    activation: option.oneOf(ACTIVATIONS).default(base?.activation),
     backbone: option
       .oneOf(['elan', 'mobileNetV3Large', 'efficientNetB0'])
       .or(option.function<PartFactory<tf.SymbolicTensor>>())
@@ -76,7 +81,7 @@ export function readSpec(given: ModelSpec): FullSpec {
     attentionReduction: option.integer().default(4),
     fusion: option.oneOf(['concat', 'weighted', 'bifpn']).default('concat'),
     bifpnRepeats: option.integer().default(3),
-    anchors: option.list(anchorsRule, LEVELS.length).default(architectures[given?.base ?? 'yolov7']?.anchors),
+    anchors: option.list(anchorsRule, LEVELS.length).default(base?.anchors),
     seed: option.integer(0).default(randomSeed()),
   });
   if (spec.backbone === 'elan' && spec.ghostBackboneTransition && architectures[spec.base].downsampling === 'plain') {

@@ -27,6 +27,14 @@ export class BatchStream {
     for (let count = 0; count < BATCHES_AHEAD; count++) this.prepare();
   }
 
+  get perEpoch(): number {
+    return Math.ceil(this.samples.length / this.settings.batchSize);
+  }
+
+  peek(): Promise<Scene[]> {
+    return this.ready[0];
+  }
+
   next(): Promise<Scene[]> {
     this.prepare();
     return this.ready.shift()!;

@@ -1,12 +1,10 @@
 import type * as tf from '@tensorflow/tfjs';
 import type { Scene } from '../data/augment.js';
-import type { Sample } from '../data/dataset.js';
-import type { ImageCache } from '../data/image-cache.js';
 import { describeDetector, type HeadLevel } from '../models/detector-info.js';
 import { mean } from '../support/numbers.js';
 import type { WeightValues } from '../weights/model-weights.js';
 import { calibrate } from './batch-norms.js';
-import { BatchStream } from './batches.js';
+import type { BatchStream } from './batches.js';
 import type { Learner } from './learner.js';
 import type { LossTerms } from './loss/detection-loss.js';
 import type { EpochReport, StepReport } from './reports.js';
@@ -20,20 +18,17 @@ export class EpochRunner {
   latestBatches: Scene[][] = [];
   private readonly levels: HeadLevel[];
   private readonly stepsPerEpoch: number;
-  private readonly batches: BatchStream;
   private readonly plan: Iterator<PlannedStep>;
 
   constructor(
     private readonly model: tf.LayersModel,
     private readonly learner: Learner,
-    samples: readonly Sample[],
-    cache: ImageCache,
+    private readonly batches: BatchStream,
     private readonly settings: TrainSettings,
     epochsDone: number,
   ) {
     this.levels = describeDetector(model).levels;
-    this.stepsPerEpoch = Math.ceil(samples.length / settings.batchSize);
-    this.batches = new BatchStream(samples, cache, settings, epochsDone + 1);
+    this.stepsPerEpoch = batches.perEpoch;
     this.plan = planSteps(settings, this.stepsPerEpoch);
     for (let step = 0; step < epochsDone * this.stepsPerEpoch; step++) this.plan.next();
   }

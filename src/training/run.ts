@@ -6,11 +6,12 @@ import { PictureTasks } from '../data/picture-tasks.js';
 import type { Metrics } from '../metrics/summarize.js';
 import { describeDetector, setAnchors } from '../models/detector-info.js';
 import { updateMetadata } from '../models/metadata.js';
-import { readValues, type WeightValues, writeValues } from '../weights/model-weights.js';
+import { checkFinite, readValues, type WeightValues, writeValues } from '../weights/model-weights.js';
 import { chooseAnchors } from './anchors.js';
 import { isUntrained, startingOffsets } from './batch-norms.js';
+import { BatchStream } from './batches.js';
 import { type Checkpoint, encodeCheckpoint, type RunRecord } from './checkpoint.js';
-import { createLearner } from './create-learner.js';
+import { type ChosenLearner, createLearner } from './create-learner.js';
 import { EpochRunner } from './epoch-runner.js';
 import { evaluateWith } from './evaluate.js';
 import type { RunIdentity } from './identity.js';
@@ -19,6 +20,7 @@ import { progressDisplay } from './progress-display.js';
 import type { EpochReport, StepReport, TrainResult } from './reports.js';
 import type { RunFolder } from './run-folder.js';
 import type { TrainSettings } from './settings.js';
+import { hasFoldedNorms, unfoldNorms } from './unfold.js';
 
 export interface TrainingData {
   classes?: readonly string[];
@@ -43,15 +45,8 @@ function headline({ map50, map50To95, precision, recall, f1 }: Metrics): EpochRe
   return { map50, map50To95, precision, recall, f1 };
 }
 
-function checkFinite(values: WeightValues): WeightValues {
-  for (const [{ originalName }, array] of values) {
-    let total = 0;
-    for (let index = 0; index < array.length; index++) total += array[index];
-    if (!Number.isFinite(total))
-      throw new Error(`train: ${originalName} is no longer finite. Try a lower learningRate.`);
-  }
-  return values;
-}
+const finite = (values: WeightValues): WeightValues =>
+  checkFinite(values, (name) => `train: ${name} is no longer finite. Try a lower learningRate.`);
 
 /** One training run: its epochs, and what is scored, kept and written after each. */
 export class Run {
@@ -119,20 +114,23 @@ export class Run {
     const display = settings.progress ? progressDisplay(settings, history) : undefined;
     const onStep = (report: StepReport): unknown => (display?.show(report), settings.onStep(report));
 
-    const { learner, fallbackReason } = createLearner(model, settings);
-    let tasks: PictureTasks | undefined;
+    const tasks = new PictureTasks(settings.workers);
+    const cache = new ImageCache(sizeOf(settings.imageSize), settings.cacheMegabytes * 2 ** 20, tasks);
+    let chosen: ChosenLearner | undefined;
     try {
+      // Begun first, so that the threads decode while the graph is being prepared.
+      const batches = new BatchStream(this.data.train, cache, settings, history.length + 1);
+      if (!checkpoint && hasFoldedNorms(this.best)) unfoldNorms(model, this.best, await batches.peek());
+      const { learner } = (chosen = createLearner(model, settings));
       for (const [name, { weights }] of Object.entries(checkpoint ? learner.slots : {}))
         learner.write(name, checkpoint!.values(name, weights));
-      tasks = new PictureTasks(settings.workers);
-      const cache = new ImageCache(sizeOf(settings.imageSize), settings.cacheMegabytes * 2 ** 20, tasks);
-      const runner = new EpochRunner(model, learner, this.data.train, cache, settings, history.length);
+      const runner = new EpochRunner(model, learner, batches, settings, history.length);
       while (!this.isOver) await this.epoch(learner, runner, cache, onStep);
-      return fallbackReason;
+      return chosen.fallbackReason;
     } finally {
       display?.stop();
-      learner.dispose();
-      await tasks?.close();
+      chosen?.learner.dispose();
+      await tasks.close();
     }
   }
 
@@ -146,8 +144,8 @@ export class Run {
     const epoch = progress.history.length + 1;
     const started = performance.now();
     const learned = await runner.run(epoch, onStep);
-    const live = checkFinite(await learner.read('weights'));
-    const averaged = checkFinite(await runner.averagedWeights());
+    const live = finite(await learner.read('weights'));
+    const averaged = finite(await runner.averagedWeights());
     writeValues(averaged);
 
     const metrics = await this.validate(epoch, cache);
@@ -190,7 +188,7 @@ export class Run {
     await folder.writeReports(record.progress);
 
     const slots: Record<string, WeightValues> = { weights, best: this.best };
-    for (const name of Object.keys(learner.slots)) slots[name] ??= checkFinite(await learner.read(name));
+    for (const name of Object.keys(learner.slots)) slots[name] ??= finite(await learner.read(name));
     await folder.writeCheckpoint(encodeCheckpoint(model, { ...record, identity }, slots));
   }
 }

@@ -1,4 +1,4 @@
-import { getFloat16, setFloat16 } from '@petamoriken/float16';
+import { fromFloat16, MAX_FLOAT16, toFloat16 } from '../support/float16.js';
 
 /** A tensor on the host. */
 export interface HostTensor {
@@ -27,7 +27,7 @@ function decoder(size: number, read: (view: DataView, at: number) => number): De
 function encodeFloat16(values: Float32Array): Uint8Array {
   const bytes = new Uint8Array(2 * values.length);
   const view = viewOf(bytes);
-  for (let index = 0; index < values.length; index++) setFloat16(view, 2 * index, values[index], true);
+  for (let index = 0; index < values.length; index++) view.setUint16(2 * index, toFloat16(values[index]), true);
   return bytes;
 }
 
@@ -40,10 +40,24 @@ export const NUMBER_TYPES = {
     ...decoder(4, (view, at) => view.getFloat32(at, true)),
     encode: (values: Float32Array) => new Uint8Array(values.buffer, values.byteOffset, values.byteLength),
   },
-  F16: { ...decoder(2, (view, at) => getFloat16(view, at, true)), encode: encodeFloat16 },
+  F16: { ...decoder(2, (view, at) => fromFloat16(view.getUint16(at, true))), encode: encodeFloat16 },
   BF16: decoder(2, (view, at) => (scratch.setUint16(0, view.getUint16(at, true)), scratch.getFloat32(0))),
   I64: decoder(8, (view, at) => Number(view.getBigInt64(at, true))),
   I32: decoder(4, (view, at) => view.getInt32(at, true)),
 };
 
 export type NumberType = keyof typeof NUMBER_TYPES;
+
+export function storedType(values: Float32Array, half: boolean): 'F16' | 'F32' {
+  if (!half) return 'F32';
+  for (let index = 0; index < values.length; index++) if (Math.abs(values[index]) > MAX_FLOAT16) return 'F32';
+  return 'F16';
+}
+
+export const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 0;
+
+export function joinBytes(pieces: readonly Uint8Array[]): Uint8Array {
+  const joined = new Uint8Array(pieces.reduce((total, { length }) => total + length, 0));
+  pieces.reduce((start, piece) => (joined.set(piece, start), start + piece.length), 0);
+  return joined;
+}

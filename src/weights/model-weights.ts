@@ -22,3 +22,12 @@ export function leafLayers(model: tf.LayersModel): tf.layers.Layer[] {
 export function pathInLayer(layer: tf.layers.Layer, { originalName }: tf.LayerVariable): string {
   return originalName.slice(originalName.indexOf(`${layer.name}/`) + layer.name.length + 1);
 }
+
+export function checkFinite(values: WeightValues, complaint: (weightName: string) => string): WeightValues {
+  for (const [{ originalName }, array] of values) {
+    let total = 0;
+    for (let index = 0; index < array.length; index++) total += array[index];
+    if (!Number.isFinite(total)) throw new Error(complaint(originalName));
+  }
+  return values;
+}

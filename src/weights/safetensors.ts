@@ -1,7 +1,7 @@
 // The safetensors format: the length of a JSON header as 8 bytes, the header, then each tensor's bytes.
 import { product } from '../support/numbers.js';
 import { show } from '../support/options.js';
-import { type HostTensor, NUMBER_TYPES, type NumberType } from './arrays.js';
+import { type HostTensor, isCount, NUMBER_TYPES, type NumberType, storedType } from './arrays.js';
 
 const LENGTH_BYTES = 8;
 const MAX_HEADER_BYTES = 100e6;
@@ -18,15 +18,14 @@ interface Entry {
   data_offsets: [number, number];
 }
 
-const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 0;
-
 /** The file, in pieces that share the tensors' memory. */
-export function encodeSafetensors({ tensors, metadata }: Safetensors, dtype: 'F32' | 'F16' = 'F32'): Uint8Array[] {
-  const pieces = [...tensors.values()].map(({ values }) => NUMBER_TYPES[dtype].encode(values));
+export function encodeSafetensors({ tensors, metadata }: Safetensors, half = false): Uint8Array[] {
+  const types = [...tensors.values()].map(({ values }) => storedType(values, half));
+  const pieces = [...tensors.values()].map(({ values }, index) => NUMBER_TYPES[types[index]].encode(values));
   let end = 0;
   const entries = [...tensors].map(([name, { shape }], index) => [
     name,
-    { dtype, shape, data_offsets: [end, (end += pieces[index].length)] },
+    { dtype: types[index], shape, data_offsets: [end, (end += pieces[index].length)] },
   ]);
   const json = new TextEncoder().encode(JSON.stringify({ [METADATA]: metadata, ...Object.fromEntries(entries) }));
   // Spaces pad the header, so that the tensors are aligned.

@@ -1,7 +1,7 @@
+import 'tfjs-detection-layers/node';
 import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { ablate, presets, studies } from 'tfjs-detection-layers';
-import 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { temporaryFolder } from '../support/folders.js';

@@ -1,11 +1,12 @@
 import * as tf from '@tensorflow/tfjs';
-import { createModel, profile } from 'tfjs-detection-layers';
+import { profile } from 'tfjs-detection-layers';
+import { loadModel } from 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
 import { decodeHeads, readHeads } from '../../src/detect/decode.js';
 import { describeDetector } from '../../src/models/detector-info.js';
+import { readMetadata } from '../../src/models/metadata.js';
 import { ALL_BACKENDS, describeBackends } from '../support/backends.js';
 import { describeWithShared, shared } from '../support/needs.js';
-import { loadOfficialWeights } from '../support/official-weights.js';
 import { presetNamed } from '../support/reference-models.js';
 import { largestDifference, readJson, readSafetensors, toTensor } from '../support/tensors.js';
 
@@ -14,15 +15,11 @@ describeWithShared('reference/models', 'whole models', () => {
 
   describeBackends(ALL_BACKENDS, () => {
     test.each(readJson(shared('reference/models/manifest.json')).cases)('$name matches PyTorch', async (reference) => {
-      const model = createModel({
-        ...presetNamed(reference.name),
-        classes: reference.numClasses,
-        width: reference.widthMultiple,
-      });
+      const model = await loadModel(shared(`reference/models/${reference.weights}`));
+      expect(readMetadata(model).spec).toMatchObject(presetNamed(reference.name));
       const { levels } = describeDetector(model);
       expect(profile(model).params).toBe(reference.trainableParams);
       expect(levels.map((level) => level.anchors)).toEqual(reference.anchors);
-      loadOfficialWeights(model, read(reference.weights));
       const input = toTensor(Object.values(read('input.safetensors'))[0]);
       const stored = read(reference.outputs);
 

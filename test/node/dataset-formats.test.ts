@@ -14,7 +14,9 @@ const CLASSES = ['010', 'bud & <flower>', 'épi'];
 function noise(format, seed = 1) {
   const random = new Random(seed);
   const data = Uint8Array.from({ length: WIDTH * HEIGHT * 3 }, () => random.index(256));
-  return sharp(data, { raw: { width: WIDTH, height: HEIGHT, channels: 3 } }).toFormat(format).toBuffer();
+  return sharp(data, { raw: { width: WIDTH, height: HEIGHT, channels: 3 } })
+    .toFormat(format)
+    .toBuffer();
 }
 const png = await noise('png');
 
@@ -25,14 +27,26 @@ const vocFile = (body, size = [WIDTH, HEIGHT]) =>
   `<?xml version="1.0"?>\n<annotation>\n<filename>stale.png</filename><size><width>${size[0]}</width><height>${size[1]}</height></size>\n${body}</annotation>\n`;
 const voc = ({ objects }) => vocFile(objects.map((object) => vocObject(object)).join(''));
 const yolo = ({ objects }) =>
-  objects.map(({ classId, box: [x1, y1, x2, y2] }) => `${classId} ${(x1 + x2) / 2 / WIDTH} ${(y1 + y2) / 2 / HEIGHT} ${(x2 - x1) / WIDTH} ${(y2 - y1) / HEIGHT}\n`).join('');
+  objects
+    .map(
+      ({ classId, box: [x1, y1, x2, y2] }) =>
+        `${classId} ${(x1 + x2) / 2 / WIDTH} ${(y1 + y2) / 2 / HEIGHT} ${(x2 - x1) / WIDTH} ${(y2 - y1) / HEIGHT}\n`,
+    )
+    .join('');
 
 function coco(images, ids, extraCategories = []) {
   return {
-    categories: [...extraCategories, ...CLASSES.map((name, classId) => ({ id: ids[classId], name, supercategory: 'crop' })).reverse()],
+    categories: [
+      ...extraCategories,
+      ...CLASSES.map((name, classId) => ({ id: ids[classId], name, supercategory: 'crop' })).reverse(),
+    ],
     images: images.map(({ stem }, id) => ({ id, file_name: `${stem}.png`, width: WIDTH, height: HEIGHT })),
     annotations: images.flatMap(({ objects }, id) =>
-      objects.map(({ classId, box: [x1, y1, x2, y2] }) => ({ image_id: id, category_id: ids[classId], bbox: [x1, y1, x2 - x1, y2 - y1] })),
+      objects.map(({ classId, box: [x1, y1, x2, y2] }) => ({
+        image_id: id,
+        category_id: ids[classId],
+        bbox: [x1, y1, x2 - x1, y2 - y1],
+      })),
     ),
   };
 }
@@ -42,7 +56,10 @@ const pretty = (json) => JSON.stringify(json, null, 1);
 const layouts = {
   'YOLO with data.yaml': (split, images) => [
     ['data.yaml', `train: images/train\nval: images/val\nnames: ${JSON.stringify(CLASSES)}\n`],
-    ...images.flatMap((image) => [[`images/${split}/${image.stem}.png`, png], [`labels/${split}/${image.stem}.txt`, yolo(image)]]),
+    ...images.flatMap((image) => [
+      [`images/${split}/${image.stem}.png`, png],
+      [`labels/${split}/${image.stem}.txt`, yolo(image)],
+    ]),
   ],
   'the official VOC': (split, images) => [
     ['classes.txt', CLASSES.join('\n')],
@@ -55,7 +72,10 @@ const layouts = {
   ],
   "Roboflow's VOC": (split, images) => [
     ['classes.txt', CLASSES.join('\n')],
-    ...images.flatMap((image) => [[`${split}/${image.stem}.png`, png], [`${split}/${image.stem}.xml`, voc(image)]]),
+    ...images.flatMap((image) => [
+      [`${split}/${image.stem}.png`, png],
+      [`${split}/${image.stem}.xml`, voc(image)],
+    ]),
   ],
   'the official COCO': (split, images) => [
     [`annotations/instances_${split}2017.json`, pretty(coco(images, [2, 9, 10]))],
@@ -63,7 +83,10 @@ const layouts = {
     ...images.map(({ stem }) => [`${split}2017/${stem}.png`, png]),
   ],
   "Roboflow's COCO": (split, images) => [
-    [`${split}/_annotations.coco.json`, pretty(coco(images, split === 'train' ? [1, 2, 3] : [3, 1, 2], [{ id: 0, name: 'crop', supercategory: 'none' }]))],
+    [
+      `${split}/_annotations.coco.json`,
+      pretty(coco(images, split === 'train' ? [1, 2, 3] : [3, 1, 2], [{ id: 0, name: 'crop', supercategory: 'none' }])),
+    ],
     ...images.map(({ stem }) => [`${split}/${stem}.png`, png]),
   ],
 };
@@ -71,7 +94,10 @@ const layouts = {
 const habits = {
   windows: ([path, content]) => [path, content === png ? png : `\ufeff${content.replaceAll('\n', '\r\n')}`],
   oldMac: ([path, content]) => [path, content === png ? png : content.replaceAll('\n', '\r')],
-  loose: ([path, content]) => [path, content === png || /classes/.test(path) ? content : `\n${content.replaceAll('\n', '\t \n\n')}`],
+  loose: ([path, content]) => [
+    path,
+    content === png || /classes/.test(path) ? content : `\n${content.replaceAll('\n', '\t \n\n')}`,
+  ],
   capitals: ([path, content]) => [path.replace(/\.\w+$/, (extension) => extension.toUpperCase()), content],
   decomposed: ([path, content]) => [content === png ? path.normalize('NFD') : path, content],
   clean: (file) => file,
@@ -79,38 +105,64 @@ const habits = {
 
 const anyObject = fc
   .tuple(fc.nat(100), fc.nat(50), fc.integer({ min: 8, max: 200 }), fc.integer({ min: 8, max: 100 }), fc.nat(2))
-  .map(([x, y, width, height, classId]) => ({ box: [x, y, x + width, y + height].map((quarters) => quarters / 4), classId }));
+  .map(([x, y, width, height, classId]) => ({
+    box: [x, y, x + width, y + height].map((quarters) => quarters / 4),
+    classId,
+  }));
 // Both splits use the same names, as numbered exports do.
 const anySplit = fc
   .array(fc.uniqueArray(anyObject, { maxLength: 3, selector: JSON.stringify }), { minLength: 1, maxLength: 3 })
   .map((lists) => lists.map((objects, index) => ({ stem: `épi v1.${index}`, objects })));
 
-test.each(Object.keys(layouts))('%s gives the same boxes as the others, however its files were saved', async (layout) => {
-  await fc.assert(
-    fc.asyncProperty(anySplit, anySplit, fc.constantFrom(...Object.keys(habits)), async (train, val, habit) => {
-      const files = [...layouts[layout]('train', train), ...layouts[layout]('val', val)].map(habits[habit]);
-      const folder = join(temporaryFolder(Object.fromEntries(files.map(([path, content]) => [`my test été/${path}`, content]))), 'my test été');
-      const before = readdirSync(folder, { recursive: true });
-      const data = await loadDataset(folder);
-      const near = ({ objects }) => objects.map(({ box, classId }) => ({ box: box.map((edge) => expect.closeTo(edge, 9)), classId }));
-      expect(data).toMatchObject({ classes: CLASSES, test: [], warnings: [] });
-      expect([data.train, data.val].map((samples) => samples.map(({ objects }) => objects))).toEqual([train.map(near), val.map(near)]);
-      expect(data.val.map(({ path }) => /val/.test(path.slice(folder.length)))).not.toContain(false);
-      expect(readdirSync(folder, { recursive: true })).toEqual(before);
-    }),
-    { numRuns: 25 },
-  );
-});
+test.each(Object.keys(layouts))(
+  '%s gives the same boxes as the others, however its files were saved',
+  async (layout) => {
+    await fc.assert(
+      fc.asyncProperty(anySplit, anySplit, fc.constantFrom(...Object.keys(habits)), async (train, val, habit) => {
+        const files = [...layouts[layout]('train', train), ...layouts[layout]('val', val)].map(habits[habit]);
+        const folder = join(
+          temporaryFolder(Object.fromEntries(files.map(([path, content]) => [`my test été/${path}`, content]))),
+          'my test été',
+        );
+        const before = readdirSync(folder, { recursive: true });
+        const data = await loadDataset(folder);
+        const near = ({ objects }) =>
+          objects.map(({ box, classId }) => ({ box: box.map((edge) => expect.closeTo(edge, 9)), classId }));
+        expect(data).toMatchObject({ classes: CLASSES, test: [], warnings: [] });
+        expect([data.train, data.val].map((samples) => samples.map(({ objects }) => objects))).toEqual([
+          train.map(near),
+          val.map(near),
+        ]);
+        expect(data.val.map(({ path }) => /val/.test(path.slice(folder.length)))).not.toContain(false);
+        expect(readdirSync(folder, { recursive: true })).toEqual(before);
+      }),
+      { numRuns: 25 },
+    );
+  },
+);
 
 const bud = { box: [8, 4, 32, 20], classId: 2 };
-const load = (files, entry = '', options = {}) => loadDataset(join(temporaryFolder(files), entry), { validationShare: 0, ...options });
-const faultsOf = async (loading) => (await loading.then(() => ({}), (error) => error)).errors;
+const load = (files, entry = '', options = {}) =>
+  loadDataset(join(temporaryFolder(files), entry), { validationShare: 0, ...options });
+const faultsOf = async (loading) =>
+  (
+    await loading.then(
+      () => ({}),
+      (error) => error,
+    )
+  ).errors;
 const matching = (...patterns) => patterns.map((pattern) => expect.stringMatching(pattern));
 
 test('VOC: what has one meaning is repaired, and parts are not objects', async () => {
   const part = `<difficult>1</difficult><part>${vocObject({ box: [1, 1, 5, 5], classId: 0 }).replace(/<\/?object>/g, '')}</part>`;
-  const body = vocObject(bud, part) + vocObject({ ...bud, box: [30, 30, 10, 10] }) + vocObject({ ...bud, box: ['60,5', 10, 120, 30] });
-  const data = await load({ 'Annotations/a.xml': vocFile(body), 'JPEGImages/a.png': png, 'JPEGImages/b.png': png }, 'Annotations');
+  const body =
+    vocObject(bud, part) +
+    vocObject({ ...bud, box: [30, 30, 10, 10] }) +
+    vocObject({ ...bud, box: ['60,5', 10, 120, 30] });
+  const data = await load(
+    { 'Annotations/a.xml': vocFile(body), 'JPEGImages/a.png': png, 'JPEGImages/b.png': png },
+    'Annotations',
+  );
   expect(data.classes).toEqual(['épi']);
   expect(data.train[0].objects).toEqual([
     { box: bud.box, classId: 0, difficult: true },
@@ -121,9 +173,17 @@ test('VOC: what has one meaning is repaired, and parts are not objects', async (
 });
 
 test('VOC: trainval stands in for a missing list, and an image in no list is named', async () => {
-  const files = Object.fromEntries([...'abcd'].flatMap((stem) => [[`${stem}.png`, png], [`${stem}.xml`, voc({ objects: [bud] })]]));
+  const files = Object.fromEntries(
+    [...'abcd'].flatMap((stem) => [
+      [`${stem}.png`, png],
+      [`${stem}.xml`, voc({ objects: [bud] })],
+    ]),
+  );
   const data = await load({ ...files, 'ImageSets/Main/trainval.txt': 'a\nb\nc', 'ImageSets/Main/val.txt': 'b.png' });
-  expect([data.train, data.val].map((samples) => samples.map(({ path }) => basename(path)))).toEqual([['a.png', 'c.png'], ['b.png']]);
+  expect([data.train, data.val].map((samples) => samples.map(({ path }) => basename(path)))).toEqual([
+    ['a.png', 'c.png'],
+    ['b.png'],
+  ]);
   expect(data.warnings).toEqual(matching(/d.png: no list in ImageSets/));
 });
 
@@ -138,7 +198,10 @@ test('VOC: every fault is named at once, and entities are never expanded', async
     g: vocFile(vocObject({ ...bud, box: [8, 4, 320, 200] }), [0, 0]),
     h: ' '.repeat(9 * 2 ** 20),
   };
-  const files = Object.entries(xmls).flatMap(([stem, xml]) => [[`${stem}.png`, png], [`${stem}.xml`, xml]]);
+  const files = Object.entries(xmls).flatMap(([stem, xml]) => [
+    [`${stem}.png`, png],
+    [`${stem}.xml`, xml],
+  ]);
   expect(await faultsOf(load({ 'classes.txt': 'épi', ...Object.fromEntries(files) }))).toEqual(
     matching(
       /a.xml: it is for 40×80 .* turned/,
@@ -159,21 +222,39 @@ test('COCO: one file loads alone, with crowds, polygons and ids as text', async 
     { image_id: '0', category_id: '1', bbox: ['1', 2, 30, 30], iscrowd: 1 },
     { image_id: 0, category_id: 2, bbox: [], segmentation: [[5, 5, 20, 8, 9, 30]] },
   );
-  const { train, warnings } = await load({ 'annotations/val.json': pretty(json), 'images/a.png': png, 'images/b.png': png }, 'annotations/val.json');
-  expect(train[0].objects).toEqual([bud, { box: [1, 2, 31, 32], classId: 0, crowd: true }, { box: [5, 5, 20, 30], classId: 1 }]);
+  const { train, warnings } = await load(
+    { 'annotations/val.json': pretty(json), 'images/a.png': png, 'images/b.png': png },
+    'annotations/val.json',
+  );
+  expect(train[0].objects).toEqual([
+    bud,
+    { box: [1, 2, 31, 32], classId: 0, crowd: true },
+    { box: [5, 5, 20, 30], classId: 1 },
+  ]);
   expect(trainingTargets(train[0]).map(({ classId }) => classId)).toEqual([2, 1]);
   expect(warnings).toEqual(matching(/images: 1 of its images, such as b.png, .* left out/));
 });
 
-test("COCO: every fault is named at once, and a missing image is not taken from another split", async () => {
-  const json = coco([{ stem: 'a', objects: [bud] }, { stem: 'b', objects: [] }], [1, 2, 3]);
+test('COCO: every fault is named at once, and a missing image is not taken from another split', async () => {
+  const json = coco(
+    [
+      { stem: 'a', objects: [bud] },
+      { stem: 'b', objects: [] },
+    ],
+    [1, 2, 3],
+  );
   json.images.push({ id: 0, file_name: 'c.png' });
   json.annotations.push(
     { image_id: 7, category_id: 1, bbox: [1, 1, 5, 5] },
     { image_id: 0, category_id: 0, bbox: [1, 1, 5, 5] },
     { image_id: 0, category_id: 1, bbox: [1, 1, null, 5] },
   );
-  const files = { 'train/labels.json': pretty(json), 'train/a.png': png, 'valid/b.png': png, 'valid/labels.json': '{"images": [' };
+  const files = {
+    'train/labels.json': pretty(json),
+    'train/a.png': png,
+    'valid/b.png': png,
+    'valid/labels.json': '{"images": [',
+  };
   expect(await faultsOf(load(files))).toEqual(
     matching(
       /annotations\[1\]: image_id 7/,
@@ -200,7 +281,9 @@ test('damaged images are found while loading, and appended data is no damage', a
 
 test('input past a limit is refused', async () => {
   const aliases = Array.from({ length: 12 }, (_, n) => `a${n + 1}: &a${n + 1} [${Array(9).fill(`*a${n}`)}]`);
-  await expect(load({ 'data.yaml': ['a0: &a0 x', ...aliases, 'names: *a12'].join('\n') })).rejects.toThrow(/data.yaml: .*alias/);
+  await expect(load({ 'data.yaml': ['a0: &a0 x', ...aliases, 'names: *a12'].join('\n') })).rejects.toThrow(
+    /data.yaml: .*alias/,
+  );
 
   const huge = await noise('jpeg');
   const frame = huge.indexOf(Buffer.from([0xff, 0xc0]));
@@ -211,14 +294,38 @@ test('input past a limit is refused', async () => {
 });
 
 test('the summary counts by split and class, and finds pictures that are in two splits', async () => {
-  const splits = { train: [{ stem: 'a', objects: [bud, { box: [0, 0, 40, 40], classId: 0 }] }, { stem: 'b', objects: [] }], val: [{ stem: 'c', objects: [bud] }] };
-  const files = Object.fromEntries(Object.entries(splits).flatMap(([split, images]) => layouts['YOLO with data.yaml'](split, images)));
+  const splits = {
+    train: [
+      { stem: 'a', objects: [bud, { box: [0, 0, 40, 40], classId: 0 }] },
+      { stem: 'b', objects: [] },
+    ],
+    val: [{ stem: 'c', objects: [bud] }],
+  };
+  const files = Object.fromEntries(
+    Object.entries(splits).flatMap(([split, images]) => layouts['YOLO with data.yaml'](split, images)),
+  );
   const data = await load({ ...files, 'images/train/b.png': await noise('png', 2) });
   const summary = await summarizeDataset(data);
-  const [one, none] = [{ images: 1, boxes: 1 }, { images: 0, boxes: 0 }];
-  expect(summary.splits.train).toEqual({ images: 2, imagesWithoutBoxes: 1, boxes: 2, perClass: [one, none, one], absentClasses: [CLASSES[1]] });
+  const [one, none] = [
+    { images: 1, boxes: 1 },
+    { images: 0, boxes: 0 },
+  ];
+  expect(summary.splits.train).toEqual({
+    images: 2,
+    imagesWithoutBoxes: 1,
+    boxes: 2,
+    perClass: [one, none, one],
+    absentClasses: [CLASSES[1]],
+  });
   expect(summary.splits.test.absentClasses).toEqual([]);
   expect(summary.boxSizes.width).toEqual([0.3, 0.3, 0.3, 0.5, 0.5].map((share) => expect.closeTo(share, 9)));
-  expect(summary.duplicates).toEqual([[{ split: 'train', path: data.train[0].path }, { split: 'val', path: data.val[0].path }]]);
-  expect(formatDatasetSummary(summary)).toMatch(/1 \/ 1 +1 \/ 1 +épi\n[^]*Absent from val: 010, bud[^]*a.png \(train\) = .*c.png \(val\)/);
+  expect(summary.duplicates).toEqual([
+    [
+      { split: 'train', path: data.train[0].path },
+      { split: 'val', path: data.val[0].path },
+    ],
+  ]);
+  expect(formatDatasetSummary(summary)).toMatch(
+    /1 \/ 1 +1 \/ 1 +épi\n[^]*Absent from val: 010, bud[^]*a.png \(train\) = .*c.png \(val\)/,
+  );
 });

@@ -127,10 +127,15 @@ describeWithShared('datasets/bccd', 'a Pascal VOC dataset', () => {
   test('loads with its published counts, less two boxes without area', async () => {
     const data = await loadDataset(shared('datasets/bccd'));
     const splits = Object.values((await summarizeDataset(data)).splits);
-    const boxes = data.classes.map((name, id) => [name, splits.reduce((total, own) => total + own.perClass[id].boxes, 0)]);
+    const boxes = data.classes.map((name, id) => [
+      name,
+      splits.reduce((total, own) => total + own.perClass[id].boxes, 0),
+    ]);
     expect(splits.map(({ images }) => images)).toEqual([205, 87, 72]);
     expect(Object.fromEntries(boxes)).toEqual({ Platelets: 361, RBC: 4155 - 2, WBC: 372 });
-    expect(data.warnings).toEqual(['00338', '00343'].map((id) => expect.stringMatching(`${id}.xml:\\d+: the box has no area`)));
+    expect(data.warnings).toEqual(
+      ['00338', '00343'].map((id) => expect.stringMatching(`${id}.xml:\\d+: the box has no area`)),
+    );
   });
 });
 

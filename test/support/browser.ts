@@ -6,22 +6,19 @@ import { chromium } from 'playwright-core';
 import { root } from './needs.js';
 
 const APP = `
-  import * as tf from '@tensorflow/tfjs';
-  import { createDetector, useBackend } from './src/index.ts';
-  globalThis.detect = async (backend, image, options) => {
-    const info = await useBackend(backend, { wasmPath: '/wasm/' });
-    const detector = await createDetector(await tf.loadLayersModel('/model/model.json'), options);
-    const detections = await detector.detect({ ...image, data: Uint8Array.from(image.data) });
-    return { ...info, detections, fallbackReason: detector.fallbackReason };
-  };`;
+  import * as library from './src/index.ts';
+  import * as scenes from './test/support/scenes.ts';
+  import * as detectors from './test/support/small-detector.ts';
+  globalThis.page = { ...library, ...scenes, ...detectors };`;
 
-/** Loads a saved model in a minified page in headless Chromium, and detects with it there. */
-export async function detectInChromium(modelFolder, backend, image, options) {
+/** Runs `action(argument)` in a minified page in headless Chromium. There, `page` is the library and /model/ the folder. */
+export async function inChromium(modelFolder, action, argument) {
   const bundle = await build({
     stdin: { contents: APP, resolveDir: root },
     bundle: true,
     minify: true,
     format: 'esm',
+    alias: { 'tfjs-detection-layers': './src/index.ts' },
     write: false,
   });
   const folders = { model: modelFolder, wasm: join(root, 'node_modules/@tensorflow/tfjs-backend-wasm/dist') };
@@ -48,12 +45,20 @@ export async function detectInChromium(modelFolder, backend, image, options) {
   try {
     const page = await browser.newPage();
     await page.goto(`http://127.0.0.1:${server.address().port}/`);
-    return await page.evaluate(
-      (args) => globalThis.detect(...args),
-      [backend, { ...image, data: [...image.data] }, options],
-    );
+    return await page.evaluate(action, argument);
   } finally {
     await browser.close();
     server.close();
   }
+}
+
+export function detectInChromium(modelFolder, backend, image, options) {
+  const detect = async ([backend, image, options]) => {
+    const { createDetector, loadModel, useBackend } = globalThis.page;
+    const info = await useBackend(backend, { wasmPath: '/wasm/' });
+    const detector = await createDetector(await loadModel('/model/'), options);
+    const detections = await detector.detect({ ...image, data: Uint8Array.from(image.data) });
+    return { ...info, detections, fallbackReason: detector.fallbackReason };
+  };
+  return inChromium(modelFolder, detect, [backend, { ...image, data: [...image.data] }, options]);
 }

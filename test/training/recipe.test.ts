@@ -1,6 +1,6 @@
+import 'tfjs-detection-layers/node';
 import * as tf from '@tensorflow/tfjs';
 import { createDetector, train, yolov7, yolov7Tiny } from 'tfjs-detection-layers';
-import 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
 import { readTrainOptions } from '../../src/training/settings.js';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';

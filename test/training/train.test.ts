@@ -1,6 +1,6 @@
+import 'tfjs-detection-layers/node';
 import * as tf from '@tensorflow/tfjs';
 import { convBnAct, createDetector, evaluate, ltcbYolov7, train, yolov7Tiny } from 'tfjs-detection-layers';
-import 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
 import { iou } from '../../src/boxes/box.js';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';

@@ -1,17 +1,11 @@
 import { checkBufferSize } from '../../ops/webgpu/device.js';
+import { MAX_FLOAT16, toFloat16 } from '../../support/float16.js';
+import { clamp } from '../../support/numbers.js';
 import type { Dispatch } from './bindings.js';
 import { byteSize, type Storage } from './layout.js';
 
-/** Rounds to the nearest half-precision value. Node 20 has no Float16Array. */
-function toHalves(values: Float32Array): Uint16Array {
-  const scaled = new Float32Array(1);
-  const bits = new Uint32Array(scaled.buffer);
-  return Uint16Array.from(values, (value) => {
-    // This power of two moves a half's exponent, subnormals included, to where a float keeps its own.
-    scaled[0] = Math.min(Math.abs(value), 65504) * 2 ** -112;
-    return ((bits[0] + 0x1000) >>> 13) | (value < 0 ? 0x8000 : 0);
-  });
-}
+const toHalves = (values: Float32Array): Uint16Array =>
+  Uint16Array.from(values, (value) => toFloat16(clamp(value, -MAX_FLOAT16, MAX_FLOAT16)));
 
 /** Groups storages that are never in use at the same time, so that each group can be one buffer. */
 function shareMemory(dispatches: readonly Dispatch[], input: Storage, outputs: readonly Storage[]): Storage[][] {

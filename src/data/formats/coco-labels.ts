@@ -18,10 +18,12 @@ const asNumbers = (list: unknown): (number | undefined)[] => [list].flat(3).map(
 function boxOf({ bbox, segmentation }: Entry): Box {
   const isAbsent = bbox == null || (Array.isArray(bbox) && bbox.length === 0);
   const points = isAbsent ? asNumbers(segmentation) : [];
-  if (points.length >= 6 && points.length % 2 === 0 && !points.includes(undefined)) return enclosingBox(points as number[]);
+  if (points.length >= 6 && points.length % 2 === 0 && !points.includes(undefined))
+    return enclosingBox(points as number[]);
 
   const values = asNumbers(bbox);
-  if (values.length !== 4 || values.includes(undefined)) throw new Error(`bbox must be [x, y, width, height], but is ${quote(bbox)}`);
+  if (values.length !== 4 || values.includes(undefined))
+    throw new Error(`bbox must be [x, y, width, height], but is ${quote(bbox)}`);
   const [x, y, width, height] = values as number[];
   if (width < 0 || height < 0) throw new Error('the width or the height is negative');
   return [x, y, x + width, y + height];

@@ -32,7 +32,8 @@ export class ObjectList {
     const key = `${object.classId} ${object.box.join(' ')}`;
     if (boxArea(box) === 0) return this.report.warn(place, 'the box has no area in the image, and was dropped');
     if (this.byKey.has(key)) return this.report.warn(place, 'the box repeats an earlier one, and was dropped');
-    if (this.overhang(object.box) > ROUNDING) this.report.warn(place, 'the box reaches outside the image, and was clipped');
+    if (this.overhang(object.box) > ROUNDING)
+      this.report.warn(place, 'the box reaches outside the image, and was clipped');
     this.byKey.set(key, { ...object, box });
   }
 }

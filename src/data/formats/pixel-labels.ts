@@ -27,7 +27,12 @@ export function declaredSize(width: unknown, height: unknown): Size | undefined 
 }
 
 /** The objects that `labels` give an image of the true size `image`. */
-export function placeObjects(labels: PixelLabels, image: Size, classIds: ReadonlyMap<string, number>, report: Report): SampleObject[] {
+export function placeObjects(
+  labels: PixelLabels,
+  image: Size,
+  classIds: ReadonlyMap<string, number>,
+  report: Report,
+): SampleObject[] {
   const { size = image } = labels;
   if (!labels.size) report.warn(labels.place, 'it gives no image size, so the size was taken from the image');
   if (size.width !== image.width || size.height !== image.height) {
@@ -47,7 +52,10 @@ export function placeObjects(labels: PixelLabels, image: Size, classIds: Readonl
     const classId = classIds.get(name);
     if (classId === undefined) report.fault(place, `the class ${JSON.stringify(name)} is not in the class list`);
     else if (!labels.size && list.overhang(object.box) > TOLERANCE)
-      report.fault(place, `the box lies far outside the image of ${image.width}×${image.height}, and may be for another size`);
+      report.fault(
+        place,
+        `the box lies far outside the image of ${image.width}×${image.height}, and may be for another size`,
+      );
     else list.add(place, { ...object, classId });
   }
   return list.objects;

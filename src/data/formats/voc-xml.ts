@@ -23,7 +23,8 @@ function readObject(node: unknown, place: string, report: Report): NamedObject {
   if (!name || boxes.length !== 1) throw new Error('an <object> must have a <name> and one <bndbox>');
   const corners = CORNERS.map((tag) => {
     const text = textOf(boxes[0], tag) ?? '';
-    if (/^[1-9]\d{0,2},\d{3}$/.test(text)) throw new Error(`the comma in <${tag}> ${text} may mark thousands or decimals`);
+    if (/^[1-9]\d{0,2},\d{3}$/.test(text))
+      throw new Error(`the comma in <${tag}> ${text} may mark thousands or decimals`);
     const value = parseNumber(text);
     if (value === undefined) throw new Error(`<${tag}> must be a number, but is ${quote(text)}`);
     return value;
@@ -49,7 +50,9 @@ function parseXml(xml: string, file: string): Node {
   const verdict = XMLValidator.validate(xml.trimStart());
   if (verdict !== true) {
     const line = verdict.err.line + lineCounter(xml)(xml.length - xml.trimStart().length) - 1;
-    throw new Error(`${file}:${line}: it is not well-formed XML (${verdict.err.msg.replace(/\s+/g, ' ').slice(0, 200)}).`);
+    throw new Error(
+      `${file}:${line}: it is not well-formed XML (${verdict.err.msg.replace(/\s+/g, ' ').slice(0, 200)}).`,
+    );
   }
   try {
     // Values stay text, so that classes called `010` or `true` keep their names.
@@ -70,7 +73,9 @@ export function parseVocXml(text: string, file: string, report: Report): PixelLa
 
   const lineAt = lineCounter(xml);
   const objects = children(root, 'object').flatMap((node) => {
-    const position = (node as Record<symbol, { startIndex: number } | undefined>)[XMLParser.getMetaDataSymbol() as symbol];
+    const position = (node as Record<symbol, { startIndex: number } | undefined>)[
+      XMLParser.getMetaDataSymbol() as symbol
+    ];
     const place = position ? `${file}:${lineAt(position.startIndex)}` : file;
     try {
       return readObject(node, place, report);
@@ -81,5 +86,10 @@ export function parseVocXml(text: string, file: string, report: Report): PixelLa
   });
   const [size] = children(root, 'size');
   const [width, height] = ['width', 'height'].map((tag) => parseNumber(String(children(size, tag)[0])));
-  return { place: file, fileName: children(root, 'filename').find((name) => typeof name === 'string'), size: declaredSize(width, height), objects };
+  return {
+    place: file,
+    fileName: children(root, 'filename').find((name) => typeof name === 'string'),
+    size: declaredSize(width, height),
+    objects,
+  };
 }

@@ -7,7 +7,8 @@ import type { Report } from './report.js';
 
 function parseField(field: string): number {
   const value = parseNumber(field);
-  if (value === undefined) throw new Error(`${quote(field)} is not a number (a row is UTF-8 numbers separated by spaces)`);
+  if (value === undefined)
+    throw new Error(`${quote(field)} is not a number (a row is UTF-8 numbers separated by spaces)`);
   return value;
 }
 
@@ -31,13 +32,22 @@ function parseRow(row: string, classCount: number): LabelledBox {
 }
 
 /** Reads one YOLO label file into pixel boxes. A polygon becomes its enclosing box. */
-export function parseYoloLabels(text: string, file: string, image: Size, classCount: number, report: Report): LabelledBox[] {
+export function parseYoloLabels(
+  text: string,
+  file: string,
+  image: Size,
+  classCount: number,
+  report: Report,
+): LabelledBox[] {
   const list = new ObjectList(image, report);
   for (const line of numberedLines(text)) {
     const place = `${file}:${line.number}`;
     try {
       const { classId, box } = parseRow(line.text, classCount);
-      list.add(place, { box: box.map((edge, index) => edge * (index % 2 ? image.height : image.width)) as Box, classId });
+      list.add(place, {
+        box: box.map((edge, index) => edge * (index % 2 ? image.height : image.width)) as Box,
+        classId,
+      });
     } catch (error) {
       report.fault(place, messageOf(error));
     }

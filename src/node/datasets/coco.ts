@@ -36,7 +36,8 @@ export async function readCocoFiles(files: readonly string[], report: Report): P
   return found;
 }
 
-const splitOf = (path: string, root: string): Split | undefined => segmentsOf(relative(root, path)).map(splitNamed).findLast(Boolean);
+const splitOf = (path: string, root: string): Split | undefined =>
+  segmentsOf(relative(root, path)).map(splitNamed).findLast(Boolean);
 
 const nameKey = (path: string): string => `${stemOf(path)}${extname(path).toLowerCase()}`;
 
@@ -63,9 +64,16 @@ function locateImage(fileName: string, json: string, root: string, byName: Map<s
 }
 
 /** Lists the dataset of some COCO files, given all the files under `root`. One file alone is the training split. */
-export function listCoco(root: string, files: readonly string[], cocoFiles: readonly CocoFile[], report: Report): Listing {
+export function listCoco(
+  root: string,
+  files: readonly string[],
+  cocoFiles: readonly CocoFile[],
+  report: Report,
+): Listing {
   const splits = cocoFiles.map(({ file }) => (cocoFiles.length === 1 ? 'train' : splitOf(file, root)));
-  const trainFirst = cocoFiles.toSorted((a, b) => Number(splitOf(b.file, root) === 'train') - Number(splitOf(a.file, root) === 'train'));
+  const trainFirst = cocoFiles.toSorted(
+    (a, b) => Number(splitOf(b.file, root) === 'train') - Number(splitOf(a.file, root) === 'train'),
+  );
   // Splits may number their categories differently, so names decide.
   const classes = [...new Set(trainFirst.flatMap((own) => own.classes))];
   const classIds = new Map(classes.map((name, id) => [name, id]));
@@ -93,8 +101,14 @@ export function listCoco(root: string, files: readonly string[], cocoFiles: read
   });
 
   const used = new Set([listing.train, listing.val, listing.test].flat().map(({ path }) => path));
-  for (const [folder, unused] of groupBy(images.filter((path) => !used.has(path)), dirname)) {
-    report.warn(folder, `${unused.length} of its images, such as ${basename(unused[0])}, are in no COCO file that was read, and were left out`);
+  for (const [folder, unused] of groupBy(
+    images.filter((path) => !used.has(path)),
+    dirname,
+  )) {
+    report.warn(
+      folder,
+      `${unused.length} of its images, such as ${basename(unused[0])}, are in no COCO file that was read, and were left out`,
+    );
   }
   return listing;
 }

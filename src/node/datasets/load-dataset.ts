@@ -42,7 +42,8 @@ export async function loadDataset(path: string, options: LoadDatasetOptions = {}
 
   const trainingPaths = new Set(train.map((sample) => sample.path));
   const shared = val.filter((sample) => trainingPaths.has(sample.path)).length;
-  if (shared > 0) report.warn(entry, `${shared} validation images are also training images, so scores will be too high`);
+  if (shared > 0)
+    report.warn(entry, `${shared} validation images are also training images, so scores will be too high`);
 
   if (val.length === 0 && validationShare > 0 && train.length > 1) {
     const count = Math.min(train.length - 1, Math.ceil(train.length * validationShare));

@@ -77,7 +77,9 @@ export async function locateSplit(
     if (found.moved) report.warn(file, `\`${split}\` ${written} does not exist, so ${found.path} was used`);
     const isFolder = (await kindOf(found.path)) === 'folder';
     if (isFolder) folders.push(found.path);
-    lists.push(isFolder ? (await listFiles(found.path)).filter(isImage) : await readImageList(found.path, root, report));
+    lists.push(
+      isFolder ? (await listFiles(found.path)).filter(isImage) : await readImageList(found.path, root, report),
+    );
     if (lists.at(-1)!.length === 0 && split !== 'test')
       report.fault(file, `\`${split}\` names ${written}, which has no images`);
   }

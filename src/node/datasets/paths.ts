@@ -27,5 +27,6 @@ export function bestOf<Item>(items: readonly Item[], scoreOf: (item: Item) => nu
 /** How many segments two paths have in common, in any order. */
 export function likeness(a: string, b: string): number {
   const others = segmentsOf(b);
-  return segmentsOf(a).filter((segment) => others.includes(segment) && others.splice(others.indexOf(segment), 1)).length;
+  return segmentsOf(a).filter((segment) => others.includes(segment) && others.splice(others.indexOf(segment), 1))
+    .length;
 }

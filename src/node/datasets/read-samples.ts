@@ -32,7 +32,8 @@ async function endsWell(path: string): Promise<boolean> {
   const file = await open(path);
   try {
     const { size } = await file.stat();
-    const readAt = async (position: number): Promise<Buffer> => (await file.read(Buffer.alloc(EDGE_BYTES), { position })).buffer;
+    const readAt = async (position: number): Promise<Buffer> =>
+      (await file.read(Buffer.alloc(EDGE_BYTES), { position })).buffer;
     const tail = (await readAt(Math.max(0, size - EDGE_BYTES))).toString('latin1');
     if (tail.endsWith('\xff\xd9') || tail.includes('IEND')) return true;
     const head = await readAt(0);

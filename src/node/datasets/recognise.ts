@@ -29,14 +29,21 @@ async function listFolder(folder: string, report: Report): Promise<Listing> {
   const files = await listFiles(folder);
   const images = files.filter(isImage);
   const stems = new Set(images.map(stemOf));
-  const labelsIn = (extension: string): string[] => files.filter((file) => hasExtension(file, extension) && stems.has(stemOf(file)));
+  const labelsIn = (extension: string): string[] =>
+    files.filter((file) => hasExtension(file, extension) && stems.has(stemOf(file)));
   const [texts, xmls] = [labelsIn('.txt'), labelsIn('.xml')];
   if (yamls.length === 1 && texts.length > 0) return listFromYaml(join(folder, yamls[0]), report);
 
   const classes = await readClassList(files);
   if (classes && texts.length > 0) {
-    if (xmls.length > 0) report.warn(folder, `it has ${xmls.length} XML label files too, and only the YOLO ones were read`);
-    return { classes, train: await listYoloImages({ images, folders: [folder] }, classes.length, report), val: [], test: [] };
+    if (xmls.length > 0)
+      report.warn(folder, `it has ${xmls.length} XML label files too, and only the YOLO ones were read`);
+    return {
+      classes,
+      train: await listYoloImages({ images, folders: [folder] }, classes.length, report),
+      val: [],
+      test: [],
+    };
   }
   if (xmls.length > 0) return listVoc(folder, files, classes, report);
   const cocoFiles = await readCocoFiles(files, report);
@@ -60,8 +67,10 @@ export async function listDataset(entry: string, report: Report): Promise<Listin
     const root = rootAbove(entry);
     return listFolder(root !== entry && (await listFiles(entry)).some(isImage) ? entry : root, report);
   }
-  if (isClassList(entry)) return listFolder(/^labels$/i.test(basename(dirname(entry))) ? dirname(dirname(entry)) : dirname(entry), report);
-  if (hasExtension(entry, '.xml')) throw new Error(`${entry}: give the folder of a Pascal VOC dataset, not one of its files.`);
+  if (isClassList(entry))
+    return listFolder(/^labels$/i.test(basename(dirname(entry))) ? dirname(dirname(entry)) : dirname(entry), report);
+  if (hasExtension(entry, '.xml'))
+    throw new Error(`${entry}: give the folder of a Pascal VOC dataset, not one of its files.`);
   if (!hasExtension(entry, '.json')) return listFromYaml(entry, report);
 
   const cocoFiles = await readCocoFiles([entry], report);

@@ -47,7 +47,9 @@ function summarizeSplit(samples: readonly Sample[], classes: readonly string[]):
 }
 
 function sideQuantiles(samples: readonly Sample[], axis: number): number[] {
-  const sides = samples.flatMap(({ width, height, objects }) => objects.map(({ box }) => (box[axis + 2] - box[axis]) / Math.max(width, height)));
+  const sides = samples.flatMap(({ width, height, objects }) =>
+    objects.map(({ box }) => (box[axis + 2] - box[axis]) / Math.max(width, height)),
+  );
   const sorted = Float64Array.from(sides).sort();
   return sides.length === 0 ? [] : QUANTILES.map((share) => sorted[Math.round(share * (sorted.length - 1))]);
 }
@@ -60,12 +62,21 @@ interface Member {
 
 /** Files count as identical by their bytes, and other samples by their pixels. Only those of equal length are read. */
 async function findDuplicates(members: Member[]): Promise<Member[][]> {
-  const acrossSplits = async (among: Member[], keyOf: (sample: Sample, file?: string) => Promise<string>): Promise<Member[][]> => {
-    const keyed = await mapFiles(among, async (member) => ({ member, key: await keyOf(member.sample, member.sample.readPixels.file) }));
+  const acrossSplits = async (
+    among: Member[],
+    keyOf: (sample: Sample, file?: string) => Promise<string>,
+  ): Promise<Member[][]> => {
+    const keyed = await mapFiles(among, async (member) => ({
+      member,
+      key: await keyOf(member.sample, member.sample.readPixels.file),
+    }));
     const groups = [...groupBy(keyed, ({ key }) => key).values()].map((group) => group.map(({ member }) => member));
     return groups.filter((group) => group.some(({ split }) => split !== group[0].split));
   };
-  const suspects = await acrossSplits(members, async ({ width, height }, file) => `${width} ${height} ${file && (await stat(file)).size}`);
+  const suspects = await acrossSplits(
+    members,
+    async ({ width, height }, file) => `${width} ${height} ${file && (await stat(file)).size}`,
+  );
   return acrossSplits(suspects.flat(), async (sample, file) => {
     const content = file ? await readFile(file) : (await readSample(sample)).data;
     return createHash('sha256').update(`${sample.width} `).update(content).digest('hex');
@@ -73,8 +84,12 @@ async function findDuplicates(members: Member[]): Promise<Member[][]> {
 }
 
 /** Counts what a dataset holds, and finds what would make its scores mislead. */
-export async function summarizeDataset(data: Pick<Dataset, 'classes'> & Partial<Pick<Dataset, Split>>): Promise<DatasetSummary> {
-  const members = SPLITS.flatMap((split) => (data[split] ?? []).map((sample, index) => ({ sample, split, path: sample.path ?? `${split}[${index}]` })));
+export async function summarizeDataset(
+  data: Pick<Dataset, 'classes'> & Partial<Pick<Dataset, Split>>,
+): Promise<DatasetSummary> {
+  const members = SPLITS.flatMap((split) =>
+    (data[split] ?? []).map((sample, index) => ({ sample, split, path: sample.path ?? `${split}[${index}]` })),
+  );
   const samples = members.map(({ sample }) => sample);
   const [train, val, test] = SPLITS.map((split) => summarizeSplit(data[split] ?? [], data.classes));
   return {
@@ -99,9 +114,17 @@ export function formatDatasetSummary({ classes, splits, boxSizes, duplicates }: 
     line((own) => `0 / ${own.imagesWithoutBoxes}`, 'without boxes'),
     "Box sides in % of the image's longer side (least, 10th, 50th and 90th percentile, greatest):",
     `  width ${percents(boxSizes.width)}; height ${percents(boxSizes.height)}`,
-    ...present.filter((split) => splits[split].absentClasses.length > 0).map((split) => `Absent from ${split}: ${splits[split].absentClasses.join(', ')}`),
+    ...present
+      .filter((split) => splits[split].absentClasses.length > 0)
+      .map((split) => `Absent from ${split}: ${splits[split].absentClasses.join(', ')}`),
     ...(duplicates.length > 0 ? [`Pictures that are in more than one split: ${duplicates.length}`] : []),
-    ...duplicates.slice(0, MAX_LISTED_DUPLICATES).map((group) => `  ${group.slice(0, 3).map(({ split, path }) => `${path} (${split})`).join(' = ')}`),
+    ...duplicates.slice(0, MAX_LISTED_DUPLICATES).map(
+      (group) =>
+        `  ${group
+          .slice(0, 3)
+          .map(({ split, path }) => `${path} (${split})`)
+          .join(' = ')}`,
+    ),
   ];
   return lines.map(printable).join('\n');
 }

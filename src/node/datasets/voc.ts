@@ -19,9 +19,16 @@ const SPLIT_LIST = /^(.*[\\/])ImageSets[\\/](?:Main[\\/])?(train|val|valid|test|
 
 /** The split that the innermost of a file's folders speaks of. */
 const folderSplit = (path: string, root: string): Split | undefined =>
-  segmentsOf(relative(root, dirname(path))).map(splitNamed).findLast(Boolean);
+  segmentsOf(relative(root, dirname(path)))
+    .map(splitNamed)
+    .findLast(Boolean);
 
-function pairWithImages(labels: PixelLabels[], images: string[], root: string, report: Report): Map<string, PixelLabels> {
+function pairWithImages(
+  labels: PixelLabels[],
+  images: string[],
+  root: string,
+  report: Report,
+): Map<string, PixelLabels> {
   const byStem = groupBy(images, stemOf);
   const labelledStems = new Set(labels.map(({ place }) => stemOf(place)));
   const paired = new Map<string, PixelLabels>();
@@ -31,8 +38,13 @@ function pairWithImages(labels: PixelLabels[], images: string[], root: string, r
     // Files are often renamed in pairs, which leaves <filename> stale, so their own name comes first.
     const named = labelledStems.has(stemOf(written)) ? undefined : byStem.get(stemOf(written));
     const split = folderSplit(file, root);
-    const candidates = (byStem.get(stemOf(file)) ?? named ?? []).filter((image) => !split || split === (folderSplit(image, root) ?? split));
-    const [image, rival] = bestOf(candidates, (path) => [likeness(dirname(path), dirname(file)), Number(basename(path).normalize() === written)]);
+    const candidates = (byStem.get(stemOf(file)) ?? named ?? []).filter(
+      (image) => !split || split === (folderSplit(image, root) ?? split),
+    );
+    const [image, rival] = bestOf(candidates, (path) => [
+      likeness(dirname(path), dirname(file)),
+      Number(basename(path).normalize() === written),
+    ]);
     if (!image) report.warn(file, 'it has no image, and was left out');
     else if (rival) report.fault(file, `it could belong to ${image} or to ${rival}`);
     else if (paired.has(image)) report.fault(image, `both ${paired.get(image)!.place} and ${file} label it`);
@@ -42,7 +54,11 @@ function pairWithImages(labels: PixelLabels[], images: string[], root: string, r
 }
 
 /** Each image's splits by the lists in `ImageSets`, or undefined if there are no such lists. */
-async function listedSplits(files: string[], images: string[], report: Report): Promise<Map<string, Set<string>> | undefined> {
+async function listedSplits(
+  files: string[],
+  images: string[],
+  report: Report,
+): Promise<Map<string, Set<string>> | undefined> {
   const lists = files.flatMap((file) => [SPLIT_LIST.exec(file)].filter((match) => match !== null));
   if (lists.length === 0) return undefined;
   const byStem = groupBy(images, stemOf);
@@ -53,7 +69,8 @@ async function listedSplits(files: string[], images: string[], report: Report): 
       const alike = (byStem.get(id) ?? byStem.get(stemOf(id)) ?? []).filter((path) => path.startsWith(home));
       const found = bestOf(alike, (path) => [likeness(path, text)]);
       if (found.length === 0) report.fault(`${file}:${number}`, `the image ${text} was not found`);
-      for (const path of found) splits.set(path, new Set(splits.get(path)).add(name.toLowerCase().replace('valid', 'val')));
+      for (const path of found)
+        splits.set(path, new Set(splits.get(path)).add(name.toLowerCase().replace('valid', 'val')));
     }
   }
   // `trainval` repeats the other two, and stands in for them where they are missing.
@@ -76,8 +93,16 @@ async function readAnnotations(files: string[], report: Report): Promise<PixelLa
 }
 
 /** Lists a Pascal VOC dataset, given all the files under `root`. */
-export async function listVoc(root: string, files: string[], classList: string[] | undefined, report: Report): Promise<Listing> {
-  const labels = await readAnnotations(files.filter((file) => hasExtension(file, '.xml')), report);
+export async function listVoc(
+  root: string,
+  files: string[],
+  classList: string[] | undefined,
+  report: Report,
+): Promise<Listing> {
+  const labels = await readAnnotations(
+    files.filter((file) => hasExtension(file, '.xml')),
+    report,
+  );
   if (labels.length === 0) report.fault(root, 'none of its XML files is a Pascal VOC annotation that can be read');
   const images = files.filter((file) => isImage(file) && !MASK_FOLDER.test(sep + relative(root, file)));
   const paired = pairWithImages(labels, images, root, report);
@@ -89,10 +114,14 @@ export async function listVoc(root: string, files: string[], classList: string[]
   const listing: Listing = { classes, train: [], val: [], test: [] };
   for (const path of images) {
     const own = paired.get(path);
-    const splits = listed ? listed.get(path) : [folderSplit(path, root) ?? (own && folderSplit(own.place, root)) ?? 'train'];
+    const splits = listed
+      ? listed.get(path)
+      : [folderSplit(path, root) ?? (own && folderSplit(own.place, root)) ?? 'train'];
     if (!splits) report.warn(path, 'no list in ImageSets names it, so it was left out');
     for (const split of splits ?? []) {
-      listing[split as Split].push(own ? { path, objects: (size) => placeObjects(own, size, classIds, report) } : unlabelled(path, report));
+      listing[split as Split].push(
+        own ? { path, objects: (size) => placeObjects(own, size, classIds, report) } : unlabelled(path, report),
+      );
     }
   }
   return listing;

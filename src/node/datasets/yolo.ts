@@ -31,7 +31,11 @@ async function indexLabels(imageFolder: string): Promise<Map<string, string>> {
   return labels;
 }
 
-export async function listYoloImages({ images, folders }: SplitImages, classCount: number, report: Report): Promise<Entry[]> {
+export async function listYoloImages(
+  { images, folders }: SplitImages,
+  classCount: number,
+  report: Report,
+): Promise<Entry[]> {
   const indexes = new Map<string, Map<string, string>>();
   for (const folder of new Set(images.map(dirname))) indexes.set(folder, await indexLabels(folder));
 
@@ -45,7 +49,8 @@ export async function listYoloImages({ images, folders }: SplitImages, classCoun
   });
   for (const [folder, labels] of indexes) {
     if (!folders.some((whole) => `${folder}${sep}`.startsWith(`${whole}${sep}`))) continue;
-    for (const label of labels.values()) if (!owners.has(label)) report.warn(label, 'it has no image, and was left out');
+    for (const label of labels.values())
+      if (!owners.has(label)) report.warn(label, 'it has no image, and was left out');
   }
   return entries;
 }
@@ -55,7 +60,11 @@ export async function listFromYaml(file: string, report: Report): Promise<Listin
   const root = await locateRoot(yaml, file, report);
   const listing: Listing = { classes: yaml.classes, train: [], val: [], test: [] };
   for (const split of SPLITS) {
-    listing[split] = await listYoloImages(await locateSplit(yaml, split, root, file, report), yaml.classes.length, report);
+    listing[split] = await listYoloImages(
+      await locateSplit(yaml, split, root, file, report),
+      yaml.classes.length,
+      report,
+    );
   }
   return listing;
 }

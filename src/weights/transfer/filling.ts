@@ -1,0 +1,44 @@
+import type { HostTensor } from '../arrays.js';
+
+/** The values that a transfer has decided on so far, by the names of the target's weights. */
+export class Filling {
+  readonly results = new Map<string, { outcome: 'copied' | 'adapted'; values: Float32Array }>();
+  readonly unused: Set<string>;
+
+  constructor(
+    readonly source: ReadonlyMap<string, HostTensor>,
+    readonly own: ReadonlyMap<string, HostTensor>,
+  ) {
+    this.unused = new Set(source.keys());
+  }
+
+  current(name: string): HostTensor {
+    const { shape, values } = this.own.get(name)!;
+    return { shape, values: this.results.get(name)?.values ?? values };
+  }
+
+  /** A weight of the source, which then counts as used. */
+  take(name: string): HostTensor {
+    this.unused.delete(name);
+    return this.source.get(name)!;
+  }
+
+  /** Copies a weight if the source has it in the same shape. */
+  copy(name: string): void {
+    if (String(this.source.get(name)?.shape) === String(this.own.get(name)!.shape))
+      this.results.set(name, { outcome: 'copied', values: this.take(name).values });
+  }
+
+  adapt(name: string, valueAt: (current: number, index: number) => number): void {
+    this.results.set(name, { outcome: 'adapted', values: this.current(name).values.map(valueAt) });
+  }
+
+  /** Fills each output channel from the source's channel that `channelOf` names, if it names one. */
+  adaptChannels(name: string, from: HostTensor, channelOf: (channel: number) => number | undefined): void {
+    const [ours, theirs] = [this.current(name), from].map(({ shape }) => shape.at(-1)!);
+    this.adapt(name, (current, index) => {
+      const channel = channelOf(index % ours);
+      return channel === undefined ? current : from.values[Math.floor(index / ours) * theirs + channel];
+    });
+  }
+}

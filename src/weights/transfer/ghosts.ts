@@ -1,0 +1,77 @@
+// Starts a GhostConv from the convolution that it replaces. Its primary part takes that one's first channels as they
+// are. A cheap channel sees just one of those, so it cannot become the channel whose place it takes: it starts at that
+// channel's mean, where the layers after it expect it, and follows its primary channel only a little.
+import * as tf from '@tensorflow/tfjs';
+import { NORM_EPSILON } from '../../layers/scope.js';
+import type { Activation } from '../../ops/activations.js';
+import { convNormAct } from '../../ops/conv-norm-act.js';
+import { range, sum } from '../../support/numbers.js';
+import { leafLayers } from '../model-weights.js';
+import type { Filling } from './filling.js';
+
+const NORM_WEIGHTS = ['gamma', 'beta', 'moving_mean', 'moving_variance'];
+/** The share of the replaced channel's spread that a cheap one starts with. At 0, its kernel would get no gradient. */
+const CHEAP_SPREAD = 0.1;
+
+const NORMAL_POINTS = range(33).map((index) => index / 4 - 4);
+const NORMAL_DENSITIES = NORMAL_POINTS.map((point) => Math.exp(-(point ** 2) / 2));
+/** Where every activation rises. */
+const RISING_INPUTS = range(1000).map((index) => index / 100 - 1.25);
+
+async function activated(inputs: number[], activation: Activation): Promise<Float32Array> {
+  const outputs = tf.tidy(() => convNormAct(tf.tensor(inputs, [1, 1, 1, inputs.length]), { activation }));
+  return outputs.data<'float32'>().finally(() => outputs.dispose());
+}
+
+/** Each channel's mean and variance after its activation, taking a batch norm's output to be normal. */
+async function outputMoments(gamma: Float32Array, beta: Float32Array, activation: Activation): Promise<number[][]> {
+  const inputs = Array.from(gamma, (spread, channel) => NORMAL_POINTS.map((point) => beta[channel] + spread * point));
+  const outputs = await activated(inputs.flat(), activation);
+  return inputs.map(({ length }, channel) => {
+    const moment = (power: number): number =>
+      sum(NORMAL_DENSITIES.map((density, index) => density * outputs[channel * length + index] ** power)) /
+      sum(NORMAL_DENSITIES);
+    return [moment(1), Math.max(0, moment(2) - moment(1) ** 2)];
+  });
+}
+
+async function startGhost(unit: string, activation: Activation, filling: Filling): Promise<void> {
+  const kernel = filling.current(`${unit}primary/conv/kernel`);
+  const replaced = filling.source.get(`${unit}conv/kernel`);
+  const [size, , primaries, multiplier] = filling.current(`${unit}cheap/conv/depthwise_kernel`).shape;
+  const fits =
+    replaced &&
+    String(replaced.shape.slice(0, 3)) === String(kernel.shape.slice(0, 3)) &&
+    Math.ceil(replaced.shape[3] / (1 + multiplier)) === primaries;
+  if (!fits || !filling.source.has(`${unit}bn/gamma`)) return;
+
+  for (const path of ['conv/kernel', ...NORM_WEIGHTS.map((name) => `bn/${name}`)])
+    filling.adaptChannels(`${unit}primary/${path}`, filling.take(unit + path), (channel) => channel);
+
+  const [gamma, beta] = ['gamma', 'beta'].map((name) => filling.take(`${unit}bn/${name}`).values);
+  const moments = await outputMoments(gamma, beta, activation);
+  const rising = await activated(RISING_INPUTS, activation);
+  const inputGiving = (output: number): number => RISING_INPUTS[rising.findIndex((value) => value >= output)] ?? output;
+  // Channels past the last of the replaced ones are cut off again.
+  const replacedBy = (channel: number): number => Math.min(primaries + channel, gamma.length - 1);
+  const primaryOf = (channel: number): number => Math.floor(channel / multiplier);
+
+  const centre = (size ** 2) >> 1;
+  const cheap = (path: string, valueAt: (index: number) => number): void =>
+    filling.adapt(`${unit}cheap/${path}`, (_, index) => valueAt(index));
+  cheap('conv/depthwise_kernel', (index) => Number(Math.floor(index / (primaries * multiplier)) === centre));
+  cheap('bn/moving_mean', (channel) => moments[primaryOf(channel)][0]);
+  cheap('bn/moving_variance', (channel) => moments[primaryOf(channel)][1] + NORM_EPSILON);
+  cheap('bn/gamma', (channel) => CHEAP_SPREAD * gamma[replacedBy(channel)]);
+  cheap('bn/beta', (channel) => inputGiving(moments[replacedBy(channel)][0]));
+}
+
+export async function startGhosts(target: tf.LayersModel, filling: Filling): Promise<void> {
+  for (const layer of leafLayers(target)) {
+    for (const { originalName } of layer.weights) {
+      const unit = /^(.*\/)primary\/conv\/kernel$/.exec(originalName)?.[1];
+      if (unit && filling.own.has(`${unit}cheap/conv/depthwise_kernel`) && !filling.results.has(originalName))
+        await startGhost(unit, (layer.getConfig().activation ?? 'silu') as Activation, filling);
+    }
+  }
+}

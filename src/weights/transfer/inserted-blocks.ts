@@ -1,0 +1,86 @@
+// New attention and fusion start as constant factors, which the convolutions after them then undo.
+import * as tf from '@tensorflow/tfjs';
+import { type Block, isBlock } from '../../layers/block.js';
+import { FUSION_EPSILON } from '../../layers/weighted-fusion.js';
+import { type Feature, inputFeature, type StoredWeight, type Weight } from '../../ops/feature.js';
+import { inDependencyOrder } from '../../support/graph.js';
+import { leafLayers, readValues, writeValues } from '../model-weights.js';
+import type { Filling } from './filling.js';
+
+const nameOf = (weight: Weight): string => (weight as StoredWeight).variable().originalName;
+
+function traced(layer: Block): { inputs: Feature[]; features: Feature[] } {
+  const inputs = layer.inboundNodes[0].inputTensors.map(({ shape }) => inputFeature(shape));
+  return { inputs, features: inDependencyOrder([layer.trace(inputs)]) };
+}
+
+/** The weights of the last convolutions before a layer's gates. At zero, they leave each gate half open. */
+function gateWeights(layer: Block): string[] {
+  const lastConvolutions = ({ operation, inputs }: Feature): Weight[] =>
+    operation.kind === 'conv' ? [operation.kernel, operation.bias ?? []].flat() : inputs.flatMap(lastConvolutions);
+  const gates = traced(layer).features.filter(
+    ({ operation }) => 'activation' in operation && /sigmoid/i.test(operation.activation),
+  );
+  return [...new Set(gates.flatMap(lastConvolutions).map(nameOf))];
+}
+
+/** What a layer multiplies its input by once `zeroed` are zero, or undefined if it then does more than that. */
+async function factorWithout(layer: Block, zeroed: string[]): Promise<number | undefined> {
+  const before = await readValues(layer.weights.filter(({ originalName }) => zeroed.includes(originalName)));
+  writeValues(new Map([...before].map(([weight, values]) => [weight, values.map(() => 0)])));
+  const probe = tf.randomUniform([1, 4, 4, layer.inboundNodes[0].inputTensors[0].shape[3]!], 1, 2, 'float32', 1);
+  const output = layer.call(probe);
+  const [inputs, outputs] = await Promise.all([probe.data(), output.data()]);
+  tf.dispose([probe, output]);
+  writeValues(before);
+  const factor = outputs[0] / inputs[0];
+  const isFactor =
+    outputs.length === inputs.length &&
+    outputs.every((value, index) => Math.abs(value / inputs[index] - factor) < 1e-4);
+  return isFactor && factor > 0 ? factor : undefined;
+}
+
+async function startAttention(layer: Block, filling: Filling): Promise<number | undefined> {
+  const isNew = layer.weights.every(({ originalName }) => !filling.results.has(originalName));
+  const gates = isNew && layer.inboundNodes[0].inputTensors.length === 1 ? gateWeights(layer) : [];
+  const factor = gates.length > 0 ? await factorWithout(layer, gates) : undefined;
+  for (const name of factor ? gates : []) filling.adapt(name, () => 0);
+  return factor;
+}
+
+/** Equal weights give each input of a weighted concatenation the same share. */
+function startFusion(layer: Block, filling: Filling): number | undefined {
+  const { mode = 'concat', epsilon = FUSION_EPSILON } = layer.getConfig();
+  const weight = layer.weights.find(({ originalName }) => originalName.endsWith('/w'));
+  const isConcat = mode === 'concat' && /^Detection(WeightedFusion|Transition|LTM|LTMBi)$/.test(layer.getClassName());
+  if (!weight || !isConcat || filling.results.has(weight.originalName)) return undefined;
+  filling.adapt(weight.originalName, () => 1);
+  return 1 / (weight.shape[0]! + Number(epsilon));
+}
+
+/** The kernels that read a layer's output. */
+function kernelsAfter(layer: Block): string[] {
+  return layer.outboundNodes.flatMap(({ outboundLayer: reader, inboundLayers }) => {
+    if (!isBlock(reader))
+      return reader.weights
+        .map(({ originalName }) => originalName)
+        .filter((name) => /\/(depthwise_)?kernel$/.test(name));
+    const { inputs, features } = traced(reader);
+    const isOutput = (feature: Feature): boolean =>
+      feature.operation.kind === 'maxPool'
+        ? isOutput(feature.inputs[0])
+        : inboundLayers[inputs.indexOf(feature)] === layer;
+    return features.flatMap(({ operation, inputs: [input] }) =>
+      operation.kind === 'conv' && isOutput(input) ? nameOf(operation.kernel) : [],
+    );
+  });
+}
+
+export async function startAsIdentity(target: tf.LayersModel, filling: Filling): Promise<void> {
+  for (const layer of leafLayers(target).filter(isBlock)) {
+    const factor = startFusion(layer, filling) ?? (await startAttention(layer, filling));
+    for (const name of factor ? kernelsAfter(layer) : []) {
+      if (filling.results.has(name)) filling.adapt(name, (value) => value / factor!);
+    }
+  }
+}
