@@ -77,8 +77,12 @@ async function fromUrl(address: string): Promise<tf.LayersModel> {
     return fromArtifacts(await store.load());
   }
   if (url.pathname.endsWith('/')) url.pathname += MODEL_FILE;
-  // The query may be a token that the weights need too.
-  return fromBytes(await download(url), (name) => download(Object.assign(new URL(name, url), { search: url.search })));
+  return fromBytes(await download(url), (name) => {
+    const beside = new URL(name, url);
+    // The query may be a token that the weights need too. No other site gets to see it.
+    if (beside.origin === url.origin) beside.search ||= url.search;
+    return download(beside);
+  });
 }
 
 async function fromContent(content: Uint8Array | ArrayBuffer | Blob): Promise<tf.LayersModel> {
