@@ -16,6 +16,7 @@ const FOLDERS = [
   'compile',
   'data',
   'detect',
+  'explain',
   'training',
   'ablation',
   'node',

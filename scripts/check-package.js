@@ -15,7 +15,7 @@ assert.ok(examples.length >= 3, 'the README has lost its examples');
 
 const WITHOUT_PEERS = `
   const assert = require('node:assert/strict');
-  const { ghostConv } = require('${name}');
+  const { detectionHead, ghostConv, train } = require('${name}');
   const { evaluateCoco } = require('${name}/metrics');
   const { loadModel, readImage, saveModel, useBackend } = require('${name}/node');
   const tf = require('@tensorflow/tfjs');
@@ -29,6 +29,15 @@ const WITHOUT_PEERS = `
     const layer = ghostConv({ filters: 2, inputShape: [4, 4, 3] });
     await saveModel(tf.sequential({ layers: [layer] }), 'saved');
     assert.equal((await loadModel('saved')).layers[0].constructor, layer.constructor);
+
+    // The CommonJS build finds its worker threads in a way of its own.
+    const image = tf.input({ shape: [null, null, 3] });
+    const head = detectionHead({ classes: 1, stride: 1, anchors: [[4, 4]] });
+    const pixels = { width: 8, height: 8, data: new Uint8Array(192) };
+    const sample = { ...pixels, objects: [{ box: [1, 1, 6, 6], classId: 0 }], readPixels: () => pixels };
+    const model = tf.model({ inputs: image, outputs: head.apply(image) });
+    const { warnings } = await train(model, { train: [sample] }, { epochs: 1, imageSize: 8, folder: 'run' });
+    assert.match(String(warnings), /npm install sharp$/);
   })();`;
 
 function check(cwd, source) {

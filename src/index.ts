@@ -39,7 +39,22 @@ export { exportOnnx, type ExportOnnxOptions } from './compile/onnx/export.js';
 export type { Box, ImageSize, LabelledBox } from './boxes/box.js';
 export type { Dataset, Sample, SampleObject } from './data/dataset.js';
 export type { RgbImage } from './data/image.js';
-export { createDetector, type Detection, type Detector, type DetectorOptions } from './detect/detector.js';
+export {
+  createDetector,
+  type Detection,
+  type DetectOptions,
+  type Detector,
+  type DetectorOptions,
+  type Scan,
+  type SelectOptions,
+} from './detect/detector.js';
+export { drawDetections, type DrawOptions } from './detect/drawing.js';
+export { countByClass, detectionsToCsv } from './detect/results.js';
+export type { ImageSource } from './detect/sources.js';
+export type { TileOptions } from './detect/tiles.js';
+export { gradCam, type GradCamOptions } from './explain/grad-cam.js';
+export { colourHeatMap, type HeatMap } from './explain/heat-map.js';
+export { type AttentionMap, attentionMaps, fusionWeights, type FusionWeights } from './explain/learned-gates.js';
 export type { Metrics } from './metrics/summarize.js';
 export { evaluate, type EvaluateOptions, type Evaluation } from './training/evaluate.js';
 export { historyToCsv } from './training/history-csv.js';

@@ -4,8 +4,13 @@ import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { createDetector, ltcbYolov7, profile, train, type TrainOptions } from 'tfjs-detection-layers';
 import { formatMetrics } from 'tfjs-detection-layers/metrics';
-import { formatDatasetSummary, loadDataset, summarizeDataset, useBackend } from 'tfjs-detection-layers/node';
-import { writePicture } from './picture.js';
+import {
+  formatDatasetSummary,
+  loadDataset,
+  summarizeDataset,
+  useBackend,
+  writeImage,
+} from 'tfjs-detection-layers/node';
 import { generateScenes } from './scenes.js';
 
 const USAGE = `npm start -- [DATASET] [--epochs N] [--image-size N] [--width X] [--batch-size N] [--seed N]
@@ -83,9 +88,10 @@ async function main(): Promise<void> {
   const shown = data.val.length > 0 ? data.val : data.train;
   const image = await shown.reduce((a, b) => (b.objects.length > a.objects.length ? b : a)).readPixels();
   const detector = await createDetector(model, { classAgnostic: true });
-  await writePicture(join(folder, 'detections.png'), image, await detector.detect(image));
+  await writeImage(join(folder, 'picture.png'), image);
+  await writeImage(join(folder, 'detections.png'), image, { detections: await detector.detect(image) });
   detector.dispose();
-  console.log(`Wrote the best model, its plots and a picture with boxes to ${folder}`);
+  console.log(`Wrote the best model, its plots and a picture with boxes to ${folder}\nTry it with: npm run browser`);
 }
 
 main().catch((error: Error) => {

@@ -6,7 +6,7 @@ export interface RgbImage extends Size {
 }
 
 /** The grey that YOLOv7 pads with. */
-const PAD_VALUE = 114;
+export const PAD_VALUE = 114;
 
 export function blankImage({ width, height }: Size): RgbImage {
   return { width, height, data: new Uint8ClampedArray(width * height * 3).fill(PAD_VALUE) };

@@ -1,22 +1,18 @@
 import * as tf from '@tensorflow/tfjs';
-import { boxArea, type ScoredBox, type Size } from '../boxes/box.js';
-import { type NmsSettings, nonMaxSuppression } from '../boxes/nms.js';
+import type { Size } from '../boxes/box.js';
+import type { NmsSettings } from '../boxes/nms.js';
 import { compile, type CompiledModel, precisionRule } from '../compile/compile.js';
 import type { Precision } from '../compile/webgpu/lower.js';
 import { type RgbImage, stackImages } from '../data/image.js';
-import { boxInSource, type Letterbox } from '../data/letterbox.js';
 import type { DetectorInfo } from '../models/detector-info.js';
 import { withDeviceErrors } from '../ops/webgpu/device.js';
 import { range } from '../support/numbers.js';
 import { option, Rule, type Rules } from '../support/options.js';
 import { decodeHeads, readHeads } from './decode.js';
+import type { Frame } from './frames.js';
+import type { Candidates } from './scan.js';
+import { isTensor } from './sources.js';
 import { type Decoder, webgpuDecoder } from './webgpu-decode.js';
-
-/** A letterboxed picture, and the way back to its source. */
-export interface Frame {
-  image: RgbImage;
-  letterbox: Letterbox;
-}
 
 export interface FinderSettings extends NmsSettings {
   /** Runs the model through `compile`. Default true. */
@@ -25,30 +21,44 @@ export interface FinderSettings extends NmsSettings {
   precision: Precision;
 }
 
-export function finderRules(
-  { classes }: DetectorInfo,
-  defaults: Pick<NmsSettings, 'scoreThreshold' | 'iouThreshold' | 'multiLabel'>,
-): Rules<FinderSettings> {
-  const classIdRule = new Rule<number>(
+export function classIdRule({ classes }: DetectorInfo): Rule<number> {
+  return new Rule(
     `a class id from 0 to ${classes.length - 1}`,
     (id) => Number.isInteger(id) && (id as number) in classes,
   );
+}
+
+type Thresholds = Pick<NmsSettings, 'scoreThreshold' | 'iouThreshold' | 'multiLabel'>;
+
+export function selectionRules(info: DetectorInfo, defaults: Thresholds & Partial<NmsSettings>): Rules<NmsSettings> {
   return {
     scoreThreshold: option.between(0, 1).default(defaults.scoreThreshold),
     iouThreshold: option.between(0, 1).default(defaults.iouThreshold),
     multiLabel: option.boolean().default(defaults.multiLabel),
-    maxDetections: option.integer().default(300),
-    classAgnostic: option.boolean().default(false),
-    classIds: option.list(classIdRule).optional(),
-    compile: option.boolean().default(true),
-    precision: precisionRule,
+    maxDetections: option.integer().default(defaults.maxDetections ?? 300),
+    classAgnostic: option.boolean().default(defaults.classAgnostic ?? false),
+    classIds: option.list(classIdRule(info)).optional().default(defaults.classIds),
   };
+}
+
+export function finderRules(info: DetectorInfo, defaults: Thresholds): Rules<FinderSettings> {
+  return { ...selectionRules(info, defaults), compile: option.boolean().default(true), precision: precisionRule };
+}
+
+function batchOf(frames: readonly Frame[]): tf.Tensor {
+  const upload = (images: RgbImage[]): tf.Tensor => {
+    const { values, shape } = stackImages(images);
+    return tf.tensor(values, shape);
+  };
+  const images = frames.map(({ image }) => image);
+  if (!images.some(isTensor)) return upload(images as RgbImage[]);
+  return tf.concat(images.map((image) => (isTensor(image) ? image : upload([image]))));
 }
 
 /** Enough for landscape, portrait and square pictures. Each shape holds its own copy of the weights. */
 const MAX_SHAPES = 3;
 
-/** Takes frames through a model to boxes. It compiles for each shape, and again when the weights change. */
+/** Takes frames through a model to decoded rows. It compiles for each shape, and again when the weights change. */
 export class BoxFinder {
   fallbackReason: string | undefined;
   private readonly compiled = new Map<string, CompiledModel>();
@@ -78,17 +88,13 @@ export class BoxFinder {
     return compiled;
   }
 
-  /** Gives the boxes of frames of one size, each in the pixels of its source. */
-  async find(frames: readonly Frame[]): Promise<ScoredBox[][]> {
-    const { values, shape } = stackImages(frames.map(({ image }) => image));
-    const decoding = this.turn.then(() => this.decodedRows(values, shape));
+  /** Runs frames of one size. Filling them up to `batchSize` costs less than compiling for their own number. */
+  async find(frames: readonly Frame[], batchSize: number, minScore: number): Promise<Candidates[]> {
+    const filled = range(batchSize).map((index) => frames[index] ?? frames[0]);
+    const decoding = this.turn.then(() => this.decodedRows(filled, minScore));
     this.turn = decoding.catch(() => {});
-    return (await decoding).map((rows, index) =>
-      nonMaxSuppression(rows, this.info.classes.length, this.settings)
-        .map((found) => ({ ...found, box: boxInSource(found.box, frames[index].letterbox) }))
-        // A box that lay wholly in the padding has been clipped to nothing.
-        .filter(({ box }) => boxArea(box) > 0),
-    );
+    const rows = await decoding;
+    return frames.map(({ letterbox }, index) => ({ letterbox, rows: rows[index] }));
   }
 
   dispose(): void {
@@ -101,20 +107,20 @@ export class BoxFinder {
     this.compiled.delete(key);
   }
 
-  private async decodedRows(values: Float32Array, shape: number[]): Promise<Float32Array[]> {
-    const [batchSize, height, width] = shape;
+  private async decodedRows(frames: readonly Frame[], minScore: number): Promise<Float32Array[]> {
+    const batchSize = frames.length;
     const decode = await this.decoder(batchSize);
-    const compiled = this.disposed ? undefined : await this.prepare(batchSize, { height, width });
+    const compiled = this.disposed ? undefined : await this.prepare(batchSize, frames[0].letterbox.frame);
     if (this.disposed) {
       this.dispose();
       throw new Error('This detector has been disposed.');
     }
     return withDeviceErrors(() => {
       const heads = tf.tidy(() => {
-        const images = tf.tensor(values, shape);
+        const images = batchOf(frames);
         return [compiled ? compiled.predict(images) : this.model.apply(images)].flat() as tf.Tensor[];
       });
-      return decode(heads, this.settings.scoreThreshold).finally(() => tf.dispose(heads));
+      return decode(heads, minScore).finally(() => tf.dispose(heads));
     });
   }
 

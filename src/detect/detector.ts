@@ -1,10 +1,13 @@
 import type * as tf from '@tensorflow/tfjs';
-import { type ImageSize, type ScoredBox, sizeOf } from '../boxes/box.js';
-import { asRgb, type RgbImage } from '../data/image.js';
-import { applyLetterbox, planLetterbox } from '../data/letterbox.js';
-import { describeDetector, imageSizeRule } from '../models/detector-info.js';
+import { boundsOf, type ImageSize, type ScoredBox, sizeOf } from '../boxes/box.js';
+import type { NmsSettings } from '../boxes/nms.js';
+import { describeDetector, type DetectorInfo, imageSizeRule } from '../models/detector-info.js';
 import { option, readOptions } from '../support/options.js';
-import { BoxFinder, finderRules, type FinderSettings } from './box-finder.js';
+import { BoxFinder, finderRules, type FinderSettings, selectionRules } from './box-finder.js';
+import { type Frame, frameOf, framePixels, type Framing } from './frames.js';
+import { type Candidates, selectBoxes, selectFromTiles, type TileCandidates } from './scan.js';
+import { type ImageSource, isTensor, pixelsOf, tensorPixels } from './sources.js';
+import { cropImage, planTiles, readTileOptions, type TileOptions } from './tiles.js';
 
 export interface Detection extends ScoredBox {
   label: string;
@@ -19,51 +22,151 @@ interface DetectorSettings extends FinderSettings {
   minimalRectangle: boolean;
   /** Enlarges pictures that are smaller than `imageSize`. Default true. */
   allowUpscale: boolean;
+  /** How many pictures of a list, or tiles, go through the model at once. Default 4. */
+  batchSize: number;
 }
 
 export type DetectorOptions = Partial<DetectorSettings>;
 
-export interface Detector {
-  readonly classes: readonly string[];
-  /** Gives boxes in the picture's own pixels, by falling score. */
-  detect(image: RgbImage): Promise<Detection[]>;
+/** Each defaults to the detector's own. */
+export type SelectOptions = Partial<NmsSettings>;
+
+export interface DetectOptions extends SelectOptions {
+  /** Looks at overlapping tiles, for objects that would be too small in the reduced picture. */
+  tiles?: boolean | TileOptions;
+}
+
+/** A picture that the model has looked at. Boxes can be selected from it again and again, without the model. */
+export interface Scan {
+  /** It finds nothing below the score threshold that the scan was made with. */
+  select(options?: SelectOptions): Detection[];
+}
+
+export class Detector {
+  private readonly finder: BoxFinder;
+  private readonly framing: Framing;
+
+  private constructor(
+    model: tf.LayersModel,
+    private readonly info: DetectorInfo,
+    private readonly settings: DetectorSettings,
+  ) {
+    this.finder = new BoxFinder(model, info, settings);
+    this.framing = { ...settings, minimalStride: settings.minimalRectangle ? info.stride : undefined };
+    // So that they can be passed around on their own.
+    this.detect = this.detect.bind(this);
+    this.dispose = this.dispose.bind(this);
+  }
+
+  static async create(model: tf.LayersModel, options: DetectorOptions): Promise<Detector> {
+    const info = describeDetector(model);
+    const settings = readOptions<DetectorSettings>('createDetector', options, {
+      ...finderRules(info, { scoreThreshold: 0.25, iouThreshold: 0.45, multiLabel: false }),
+      imageSize: imageSizeRule(info),
+      antialias: option.boolean().default(true),
+      minimalRectangle: option.boolean().default(false),
+      allowUpscale: option.boolean().default(true),
+      batchSize: option.integer().default(4),
+    });
+    const detector = new Detector(model, info, settings);
+    // With minimal rectangles, the shapes are not known until the pictures come.
+    if (!settings.minimalRectangle) await detector.finder.prepare(1, sizeOf(settings.imageSize));
+    return detector;
+  }
+
+  get classes(): readonly string[] {
+    return this.info.classes;
+  }
+
   /** Why the model runs op by op and not compiled, if it does. */
-  readonly fallbackReason: string | undefined;
+  get fallbackReason(): string | undefined {
+    return this.finder.fallbackReason;
+  }
+
+  /** Gives boxes in the picture's own pixels, by falling score. A list or a batch gives a list for each picture. */
+  detect(sources: readonly ImageSource[] | tf.Tensor4D, options?: DetectOptions): Promise<Detection[][]>;
+  detect(source: ImageSource, options?: DetectOptions): Promise<Detection[]>;
+  async detect(
+    source: ImageSource | readonly ImageSource[] | tf.Tensor4D,
+    options?: DetectOptions,
+  ): Promise<Detection[] | Detection[][]> {
+    const isBatch = isTensor(source) && source.rank === 4;
+    if (!isBatch && !Array.isArray(source)) return (await this.scan(source as ImageSource, options)).select();
+    const scans = await this.scanAll(isBatch ? await tensorPixels(source) : (source as ImageSource[]), options);
+    return scans.map((scan) => scan.select());
+  }
+
+  async scan(source: ImageSource, options?: DetectOptions): Promise<Scan> {
+    return (await this.scanAll([source], options))[0];
+  }
+
   /** Frees the compiled form of the model. */
-  dispose(): void;
+  dispose(): void {
+    this.finder.dispose();
+  }
+
+  private async scanAll(sources: readonly ImageSource[], options?: DetectOptions): Promise<Scan[]> {
+    const { classes } = this.info;
+    const { tiles, ...settings } = readOptions('detect', options, {
+      ...selectionRules(this.info, this.settings),
+      tiles: option.boolean().or(option.object<TileOptions>()).default(false),
+    });
+    const scanOf = (select: (own: NmsSettings) => ScoredBox[]): Scan => ({
+      select: (own) =>
+        select(readOptions('select', own, selectionRules(this.info, settings))).map((found) => ({
+          ...found,
+          label: classes[found.classId],
+        })),
+    });
+
+    if (!tiles) {
+      const candidates = await this.look(sources, (source) => frameOf(source, this.framing), settings.scoreThreshold);
+      return candidates.map((one) => scanOf((own) => selectBoxes(one, classes.length, own)));
+    }
+    const tiling = readTileOptions(tiles === true ? {} : tiles, this.settings.imageSize);
+    const scans: Scan[] = [];
+    for (const source of sources) {
+      const image = await pixelsOf(source);
+      const size = { width: image.width, height: image.height };
+      const regions = planTiles(size, tiling);
+      if (tiling.wholeImage && regions.length > 1) regions.push(boundsOf(size));
+      const onBatch = (done: number): unknown => tiling.onProgress({ done, total: regions.length });
+      const candidates = await this.look(
+        regions,
+        (region) => framePixels(cropImage(image, region), this.framing),
+        settings.scoreThreshold,
+        onBatch,
+      );
+      const seen = candidates.map((one, index): TileCandidates => ({ ...one, region: regions[index] }));
+      scans.push(scanOf((own) => selectFromTiles(seen, size, classes.length, own)));
+    }
+    return scans;
+  }
+
+  /** Frames are made a batch at a time, so that a long list takes no more memory than a short one. */
+  private async look<Item>(
+    items: readonly Item[],
+    toFrame: (item: Item) => Frame | Promise<Frame>,
+    minScore: number,
+    onBatch?: (done: number) => unknown,
+  ): Promise<Candidates[]> {
+    const batchSize = items.length === 1 || this.settings.minimalRectangle ? 1 : this.settings.batchSize;
+    const candidates: Candidates[] = [];
+    while (candidates.length < items.length) {
+      const making = items.slice(candidates.length, candidates.length + batchSize).map(async (item) => toFrame(item));
+      try {
+        candidates.push(...(await this.finder.find(await Promise.all(making), batchSize, minScore)));
+      } finally {
+        for (const made of await Promise.allSettled(making))
+          if ('value' in made && isTensor(made.value.image)) made.value.image.dispose();
+      }
+      await onBatch?.(candidates.length);
+    }
+    return candidates;
+  }
 }
 
 /** Wraps a model with letterboxing, decoding and non-maximum suppression. The model stays the caller's to dispose. */
-export async function createDetector(model: tf.LayersModel, options: DetectorOptions = {}): Promise<Detector> {
-  const info = describeDetector(model);
-  const settings = readOptions<DetectorSettings>('createDetector', options, {
-    ...finderRules(info, { scoreThreshold: 0.25, iouThreshold: 0.45, multiLabel: false }),
-    imageSize: imageSizeRule(info),
-    antialias: option.boolean().default(true),
-    minimalRectangle: option.boolean().default(false),
-    allowUpscale: option.boolean().default(true),
-  });
-  const fit = {
-    allowUpscale: settings.allowUpscale,
-    minimalStride: settings.minimalRectangle ? info.stride : undefined,
-  };
-
-  const finder = new BoxFinder(model, info, settings);
-  // With minimal rectangles, the shapes are not known until the pictures come.
-  if (!settings.minimalRectangle) await finder.prepare(1, sizeOf(settings.imageSize));
-
-  return {
-    classes: info.classes,
-    get fallbackReason() {
-      return finder.fallbackReason;
-    },
-    dispose: () => finder.dispose(),
-    async detect(picture) {
-      const source = asRgb(picture);
-      const letterbox = planLetterbox(source, sizeOf(settings.imageSize), fit);
-      const image = applyLetterbox(source, letterbox, settings.antialias);
-      const [found] = await finder.find([{ image, letterbox }]);
-      return found.map((detection) => ({ ...detection, label: info.classes[detection.classId] }));
-    },
-  };
+export function createDetector(model: tf.LayersModel, options: DetectorOptions = {}): Promise<Detector> {
+  return Detector.create(model, options);
 }

@@ -6,3 +6,4 @@ export { saveModel } from '../weights/save-model.js';
 export { loadModel } from './model-files.js';
 export { readImage } from './image-files.js';
 export { useBackend } from './use-backend.js';
+export { writeImage, type WriteImageOptions } from './write-image.js';

@@ -3,12 +3,13 @@ import { type ImageSize, sizeOf } from '../boxes/box.js';
 import { checkSamples, readSample, type Sample } from '../data/dataset.js';
 import type { RgbImage } from '../data/image.js';
 import { applyLetterbox, planLetterbox } from '../data/letterbox.js';
-import { BoxFinder, finderRules, type FinderSettings, type Frame } from '../detect/box-finder.js';
+import { BoxFinder, finderRules, type FinderSettings } from '../detect/box-finder.js';
+import type { Frame } from '../detect/frames.js';
+import { selectBoxes } from '../detect/scan.js';
 import { MetricsAccumulator } from '../metrics/accumulator.js';
 import { PROTOCOL_NAMES, type ProtocolName } from '../metrics/protocols.js';
 import type { Metrics } from '../metrics/summarize.js';
 import { describeDetector, imageSizeRule } from '../models/detector-info.js';
-import { range } from '../support/numbers.js';
 import { option, readOptions } from '../support/options.js';
 
 interface EvaluateSettings extends FinderSettings {
@@ -59,8 +60,8 @@ export async function evaluateWith(
           return { letterbox, image: applyLetterbox(await read(sample), letterbox, settings.antialias) };
         }),
       );
-      // Filling up the last batch costs less than compiling for its size.
-      const found = await finder.find(range(batchSize).map((index) => frames[index] ?? frames[0]));
+      const candidates = await finder.find(frames, batchSize, settings.scoreThreshold);
+      const found = candidates.map((one) => selectBoxes(one, info.classes.length, settings));
       batch.forEach(({ width, height, objects }, index) => {
         accumulator.update({ width, height, labels: objects, detections: found[index] });
       });

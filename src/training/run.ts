@@ -6,6 +6,7 @@ import { PictureTasks } from '../data/picture-tasks.js';
 import type { Metrics } from '../metrics/summarize.js';
 import { describeDetector, setAnchors } from '../models/detector-info.js';
 import { updateMetadata } from '../models/metadata.js';
+import { messageOf } from '../support/errors.js';
 import { checkFinite, readValues, type WeightValues, writeValues } from '../weights/model-weights.js';
 import { chooseAnchors } from './anchors.js';
 import { isUntrained, startingOffsets } from './batch-norms.js';
@@ -161,7 +162,9 @@ export class Run {
       seconds: (performance.now() - started) / 1000,
     };
     progress.history.push(report);
-    if (epoch === 1) await this.storage?.folder.writeBatch(runner.latestBatches[0]);
+    // The picture needs sharp, which a run on samples in memory can do without.
+    const withoutPicture = (error: unknown): unknown => this.record.warnings.push(`No batch.png: ${messageOf(error)}`);
+    if (epoch === 1) await this.storage?.folder.writeBatch(runner.latestBatches[0]).catch(withoutPicture);
     await this.save(learner, live);
     await this.settings.onEpoch(report);
     learner.write('weights', live);

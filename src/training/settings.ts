@@ -104,6 +104,11 @@ export const runningRules = (): Rules<RunningSettings> => ({
 
 const layerPattern = option.string().or(new Rule<RegExp>('a RegExp', (value) => value instanceof RegExp));
 
+const layerPatterns = new Rule<(string | RegExp)[]>(
+  'a list of these',
+  (value) => Array.isArray(value) && value.every(layerPattern.accepts),
+);
+
 export function readTrainOptions(options: TrainOptions, model: tf.LayersModel, sampleCount: number): TrainSettings {
   const info = describeDetector(model);
   const scaleRules = {
@@ -139,7 +144,7 @@ export function readTrainOptions(options: TrainOptions, model: tf.LayersModel, s
     loss: option.object<Partial<LossSettings>>().default({}),
     augment: option.object<Partial<Augmentation>>().default({}),
     mosaicFreeEpochs: option.integer(0).default(recipe.mosaicFreeEpochs),
-    freeze: layerPattern.or(option.list(layerPattern)).optional(),
+    freeze: layerPattern.or(layerPatterns).optional(),
     validateEvery: option.integer().default(1),
     patience: option.integer().optional(),
     seed: option.integer(0).default(randomSeed()),

@@ -8,8 +8,8 @@ import { modelFromTorch } from './pytorch/to-model.js';
 import { decodeSafetensors, isSafetensors } from './safetensors.js';
 import { DESCRIPTION_KEY, MODEL_FILE } from './save-model.js';
 
-/** A URL, `indexeddb://name`, or a file's content. */
-export type ModelSource = string | URL | Uint8Array | ArrayBuffer | Blob;
+/** A URL, `indexeddb://name`, a file's content, or the files that a user has picked. */
+export type ModelSource = string | URL | Uint8Array | ArrayBuffer | Blob | readonly File[];
 
 /** YOLOv7-x with its optimiser has 570 MB. */
 const MAX_FILE_BYTES = 1.5e9;
@@ -85,14 +85,18 @@ async function fromUrl(address: string): Promise<tf.LayersModel> {
   });
 }
 
-async function fromContent(content: Uint8Array | ArrayBuffer | Blob): Promise<tf.LayersModel> {
-  if ('size' in content) checkFileSize(content.size);
-  const buffer = 'size' in content ? await content.arrayBuffer() : content;
-  return fromBytes(ArrayBuffer.isView(buffer) ? buffer : new Uint8Array(buffer), () =>
-    Promise.reject(
-      new Error('its weights are in other files: load it by its path or URL, or use one safetensors file'),
-    ),
-  );
+async function bytesOf(content: Uint8Array | ArrayBuffer | Blob): Promise<Uint8Array> {
+  if (!('size' in content)) return ArrayBuffer.isView(content) ? content : new Uint8Array(content);
+  checkFileSize(content.size);
+  return new Uint8Array(await content.arrayBuffer());
+}
+
+async function fromContent(content: Uint8Array | ArrayBuffer | Blob, others: readonly File[]): Promise<tf.LayersModel> {
+  return fromBytes(await bytesOf(content), (name) => {
+    const file = others.find((other) => other.name === name.split('/').at(-1));
+    if (!file) throw new Error(`its weights are in ${name}, which must be given with it`);
+    return bytesOf(file);
+  });
 }
 
 export async function naming(name: string, loading: Promise<tf.LayersModel>): Promise<tf.LayersModel> {
@@ -112,5 +116,8 @@ export async function loadModel(source: ModelSource): Promise<tf.LayersModel> {
   // A query may hold a secret, so errors leave it out.
   if (typeof source === 'string' || source instanceof URL)
     return naming(String(source).split('?')[0], fromUrl(String(source)));
-  return naming('name' in source ? String(source.name) : 'The model file', fromContent(source));
+  const files: File[] = Array.isArray(source) ? source : [];
+  const main = files.length > 1 ? files.find(({ name }) => /\.json$/i.test(name)) : [source].flat()[0];
+  if (!main) throw new Error('loadModel: give one file, or a model.json with its weights files.');
+  return naming('name' in main ? String(main.name) : 'The model file', fromContent(main, files));
 }

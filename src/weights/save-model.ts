@@ -28,7 +28,7 @@ async function contentsOf(model: tf.LayersModel, options: SaveOptions): Promise<
   });
   updateMetadata(model, {});
   const tensors = new Map<string, HostTensor>();
-  for (const weight of model.weights) {
+  for (const weight of new Set(model.weights)) {
     if (tensors.has(weight.originalName))
       throw new Error(`saveModel: two weights are called ${weight.originalName}. Give their layers different names.`);
     const values = await weight.read().data();

@@ -9,7 +9,14 @@ const APP = `
   import * as library from './src/index.ts';
   import * as scenes from './test/support/scenes.ts';
   import * as detectors from './test/support/small-detector.ts';
-  globalThis.page = { ...library, ...scenes, ...detectors };`;
+  import { frameOf } from './src/detect/frames.ts';
+  globalThis.page = { frameOf, ...library, ...scenes, ...detectors };`;
+
+export function launchChromium(...args) {
+  // Chromium brings its own software driver, and must not be handed the libraries meant for Node.
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(LD_|VK_)/.test(name)));
+  return chromium.launch({ executablePath: process.env.CHROMIUM_PATH, args: ['--enable-unsafe-webgpu', ...args], env });
+}
 
 /** Runs `action(argument)` in a minified page in headless Chromium. There, `page` is the library and /model/ the folder. */
 export async function inChromium(modelFolder, action, argument) {
@@ -35,13 +42,7 @@ export async function inChromium(modelFolder, action, argument) {
   });
   await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
 
-  // Chromium brings its own software driver, and must not be handed the libraries meant for Node.
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(LD_|VK_)/.test(name)));
-  const browser = await chromium.launch({
-    executablePath: process.env.CHROMIUM_PATH,
-    args: ['--enable-unsafe-webgpu'],
-    env,
-  });
+  const browser = await launchChromium();
   try {
     const page = await browser.newPage();
     await page.goto(`http://127.0.0.1:${server.address().port}/`);

@@ -24,10 +24,13 @@ export type Command = (pass: GPUComputePassEncoder) => void;
 export function bind(
   device: GPUDevice,
   pipeline: GPUComputePipeline,
-  buffers: GPUBuffer[],
+  resources: (GPUBuffer | GPUTextureView)[],
   workgroups: [number, number, number],
 ): Command {
-  const entries = buffers.map((buffer, binding) => ({ binding, resource: { buffer } }));
+  const entries = resources.map((item, binding) => ({
+    binding,
+    resource: 'mapAsync' in item ? { buffer: item } : item,
+  }));
   const group = device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
   return (pass) => {
     pass.setPipeline(pipeline);

@@ -1,0 +1,60 @@
+import type { Box, ImageSize, Size } from '../boxes/box.js';
+import { sizeOf } from '../boxes/box.js';
+import type { RgbImage } from '../data/image.js';
+import { range } from '../support/numbers.js';
+import { option, readOptions } from '../support/options.js';
+
+export interface TileOptions {
+  /** In the source's pixels. Default: the detector's `imageSize`, so that nothing is reduced. */
+  size?: ImageSize;
+  /** The share of a tile that its neighbour also sees. Default 0.3. */
+  overlap?: number;
+  /** Also looks at the whole picture, for objects that are larger than a tile. Default true. */
+  wholeImage?: boolean;
+  /** Called after each batch of tiles. It is awaited, and an error from it ends the detection. */
+  onProgress?: (progress: { done: number; total: number }) => unknown;
+}
+
+const MAX_TILES = 100_000;
+
+export function readTileOptions(options: TileOptions, imageSize: ImageSize): Required<TileOptions> {
+  return readOptions<Required<TileOptions>>('detect, in tiles', options, {
+    size: option
+      .integer(16)
+      .or(option.list(option.integer(16), 2))
+      .default(imageSize),
+    overlap: option.between(0, 0.9).default(0.3),
+    wholeImage: option.boolean().default(true),
+    onProgress: option.function<Required<TileOptions>['onProgress']>().default(() => {}),
+  });
+}
+
+/** Evenly spaced stretches that cover a side, and overlap by at least the share. */
+function spansAlong(length: number, size: number, overlap: number): number[][] {
+  if (length <= size) return [[0, length]];
+  const steps = Math.ceil((length - size) / (size * (1 - overlap)));
+  return range(steps + 1)
+    .map((step) => Math.round((step * (length - size)) / steps))
+    .map((start) => [start, start + size]);
+}
+
+export function planTiles(image: Size, { size, overlap }: Pick<Required<TileOptions>, 'size' | 'overlap'>): Box[] {
+  const tile = sizeOf(size);
+  const [columns, rows] = (['width', 'height'] as const).map((side) => spansAlong(image[side], tile[side], overlap));
+  if (columns.length * rows.length > MAX_TILES)
+    throw new Error(
+      `detect: that makes ${columns.length * rows.length} tiles, and the limit is ${MAX_TILES}. Use larger tiles or less overlap.`,
+    );
+  return rows.flatMap(([top, bottom]) => columns.map(([left, right]): Box => [left, top, right, bottom]));
+}
+
+export function cropImage(image: RgbImage, [left, top, right, bottom]: Box): RgbImage {
+  const [width, height] = [right - left, bottom - top];
+  if (width === image.width && height === image.height) return image;
+  const data = new Uint8Array(width * height * 3);
+  for (let row = 0; row < height; row++) {
+    const start = ((top + row) * image.width + left) * 3;
+    data.set(image.data.subarray(start, start + width * 3), row * width * 3);
+  }
+  return { width, height, data };
+}

@@ -1,0 +1,145 @@
+// Grad-CAM (Selvaraju et al., 2017), and its elementwise form HiResCAM (Draelos and Carin, 2020).
+import * as tf from '@tensorflow/tfjs';
+import { boxAround, type ImageSize, iou, type LabelledBox } from '../boxes/box.js';
+import { BOX_FIELDS } from '../boxes/nms.js';
+import { boxInSource, type Letterbox } from '../data/letterbox.js';
+import { classIdRule } from '../detect/box-finder.js';
+import { decodeBox, type Head, offsetOf, readHeads } from '../detect/decode.js';
+import type { ImageSource } from '../detect/sources.js';
+import { describeDetector, headsOf, imageSizeRule } from '../models/detector-info.js';
+import { walkModel } from '../models/walk.js';
+import { withDeviceErrors } from '../ops/webgpu/device.js';
+import { range, sigmoid } from '../support/numbers.js';
+import { option, readOptions } from '../support/options.js';
+import { leafLayers } from '../weights/model-weights.js';
+import { type HeatMap, type Input, inputOf, overSource } from './heat-map.js';
+
+export interface GradCamOptions {
+  /** Explains this class. With neither this nor `detection`, it explains whatever was found. */
+  classId?: number;
+  /** Explains one box that a detector of the same `imageSize` gave for this picture. */
+  detection?: LabelledBox;
+  /** The name of the layer whose output is weighed. Default: those that the heads read, summed. */
+  layer?: string;
+  /** Weighs each position by its own gradient, not by its channel's mean. Default: for a `detection`. */
+  elementwise?: boolean;
+  /** Default: the size that the model was trained at, else 640. */
+  imageSize?: ImageSize;
+}
+
+/** The predictions whose score is at least this share of the best are the ones to explain. */
+const SCORE_SHARE = 0.25;
+const SAME_BOX_IOU = 0.6;
+
+/** For each head, a 1 at each logit that is to be explained. */
+function chooseLogits(heads: Head[], letterbox: Letterbox, { classId, detection }: GradCamOptions): Float32Array[] {
+  const classCount = heads[0].fields - BOX_FIELDS;
+  const predictions = heads.flatMap((head, level) =>
+    range(head.logits.length / head.fields).flatMap((index) => {
+      const cell = Math.floor(index / head.anchors.length);
+      const slot = {
+        image: 0,
+        anchor: index % head.anchors.length,
+        row: Math.floor(cell / head.columns),
+        column: cell % head.columns,
+      };
+      if (
+        detection &&
+        !(iou(boxInSource(boxAround(...decodeBox(head, slot)), letterbox), detection.box) > SAME_BOX_IOU)
+      )
+        return [];
+      const at = offsetOf(head, slot);
+      const classLogits = head.logits.subarray(at + BOX_FIELDS, at + head.fields);
+      const own = detection?.classId ?? classId ?? classLogits.indexOf(Math.max(...classLogits));
+      // The class output of a one-class model is never trained.
+      const places = classCount > 1 ? [at + 4, at + BOX_FIELDS + own] : [at + 4];
+      return { level, places, score: places.reduce((score, place) => score * sigmoid(head.logits[place]), 1) };
+    }),
+  );
+  if (predictions.length === 0)
+    throw new Error('gradCam: the model predicts no such box in this picture at this imageSize.');
+
+  const best = predictions.reduce((most, { score }) => Math.max(most, score), 0);
+  const masks = heads.map(({ logits }) => new Float32Array(logits.length));
+  for (const { level, places, score } of predictions)
+    if (score >= SCORE_SHARE * best) for (const place of places) masks[level][place] = 1;
+  return masks;
+}
+
+/** Runs the model, with `visit` free to read or replace each layer's output. */
+function runWith(
+  model: tf.LayersModel,
+  input: Input,
+  visit: (layer: tf.layers.Layer, run: () => tf.Tensor[]) => tf.Tensor[],
+): tf.Tensor[] {
+  return walkModel(model, [input.tensor()], (layer, inputs) =>
+    visit(layer, () => [layer.apply(inputs.length === 1 ? inputs[0] : inputs)].flat() as tf.Tensor[]),
+  );
+}
+
+/** Where in a picture the evidence for a class or a detection lies. The strongest place has the value 1. */
+export async function gradCam(
+  model: tf.LayersModel,
+  source: ImageSource,
+  options: GradCamOptions = {},
+): Promise<HeatMap> {
+  const info = describeDetector(model);
+  const named = new Map(
+    leafLayers(model)
+      .filter((layer) => layer.getClassName() !== 'InputLayer')
+      .map((layer) => [layer.name, layer]),
+  );
+  const settings = readOptions('gradCam', options, {
+    classId: classIdRule(info).optional(),
+    detection: option.object<LabelledBox>().optional(),
+    layer: option.oneOf([...named.keys()]).optional(),
+    elementwise: option.boolean().default(options.detection !== undefined),
+    imageSize: imageSizeRule(info),
+  });
+  const layers = settings.layer
+    ? [named.get(settings.layer)!]
+    : [...new Set(headsOf(model).map((head) => head.inboundNodes[0].inboundLayers[0]))];
+  const input = await inputOf(source, settings.imageSize);
+
+  const features: tf.Tensor[] = [];
+  let outputs: tf.Tensor[] = [];
+  try {
+    outputs = tf.tidy(() =>
+      runWith(model, input, (layer, run) => {
+        const results = run();
+        if (layers.includes(layer)) features[layers.indexOf(layer)] ??= tf.keep(tf.clone(results[0]));
+        return results;
+      }),
+    );
+    if (features.some(({ rank }) => rank !== 4))
+      throw new Error(`gradCam: the output of ${settings.layer} is no feature map.`);
+    const masks = chooseLogits(
+      await withDeviceErrors(() => readHeads(outputs, info.levels)),
+      input.letterbox,
+      settings,
+    );
+
+    const evidence = (...given: tf.Tensor[]): tf.Tensor => {
+      const heads = runWith(model, input, (layer, run) =>
+        layers.includes(layer) ? [given[layers.indexOf(layer)]] : run(),
+      );
+      return tf.addN(heads.map((head, level) => tf.sum(tf.mul(head, tf.tensor(masks[level], head.shape)))));
+    };
+    const values = await withDeviceErrors(() => {
+      const heat = tf.tidy(() => {
+        const maps = tf
+          .grads(evidence)(features)
+          .map((gradient, index) => {
+            const weights = settings.elementwise ? gradient : tf.mean(gradient, [1, 2], true);
+            return overSource(tf.relu(tf.sum(tf.mul(features[index], weights), 3, true)), input.letterbox);
+          });
+        return tf.addN(maps);
+      });
+      return heat.data<'float32'>().finally(() => heat.dispose());
+    });
+    const peak = values.reduce((most, value) => Math.max(most, value), 0) || 1;
+    return { ...input.letterbox.resized, values: values.map((value) => value / peak) };
+  } finally {
+    tf.dispose([features, outputs]);
+  }
+}

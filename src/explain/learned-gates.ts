@@ -1,0 +1,95 @@
+// Reads what attention and fusion really multiply by off their own definitions, so it holds for a user's Block too.
+import * as tf from '@tensorflow/tfjs';
+import type { ImageSize } from '../boxes/box.js';
+import type { ImageSource } from '../detect/sources.js';
+import { isBlock } from '../layers/block.js';
+import { describeDetector, imageSizeRule } from '../models/detector-info.js';
+import { walkModel } from '../models/walk.js';
+import { type Feature, inputFeature } from '../ops/feature.js';
+import { runFeatures } from '../ops/run.js';
+import { withDeviceErrors } from '../ops/webgpu/device.js';
+import { inDependencyOrder } from '../support/graph.js';
+import { readOptions } from '../support/options.js';
+import type { HostTensor } from '../weights/arrays.js';
+import { leafLayers } from '../weights/model-weights.js';
+import { type HeatMap, inputOf, overSource } from './heat-map.js';
+
+export interface AttentionMap {
+  layer: string;
+  /** What each place was multiplied by, as the mean over the channels. It is not rescaled. */
+  map: HeatMap;
+  /** Each factor in the order of use, as [height, width, channels] with 1 where it is shared. It covers the padded frame. */
+  gates: HostTensor[];
+}
+
+export interface FusionWeights {
+  layer: string;
+  /** What each input is multiplied by, in the order of the inputs. */
+  shares: number[];
+}
+
+/** The factors that take `input` to `output`, or undefined if more than multiplication does. */
+function factorsBetween(input: Feature, output: Feature): Feature[] | undefined {
+  if (output === input) return [];
+  if (output.operation.kind !== 'multiply') return undefined;
+  const [a, b] = output.inputs;
+  return factorsBetween(input, a)?.concat(b) ?? factorsBetween(input, b)?.concat(a);
+}
+
+/** The maps that each attention layer applies to a picture. */
+export async function attentionMaps(
+  model: tf.LayersModel,
+  source: ImageSource,
+  options: { imageSize?: ImageSize } = {},
+): Promise<AttentionMap[]> {
+  const { imageSize } = readOptions('attentionMaps', options, { imageSize: imageSizeRule(describeDetector(model)) });
+  const { letterbox, tensor } = await inputOf(source, imageSize);
+  const found: { layer: string; map: tf.Tensor; gates: tf.Tensor[] }[] = [];
+  const visit = (layer: tf.layers.Layer, inputs: tf.Tensor[]): tf.Tensor[] => {
+    const [x] = inputs;
+    const input = inputFeature(x.shape);
+    const factors = isBlock(layer) && inputs.length === 1 ? factorsBetween(input, layer.trace([input])) : undefined;
+    if (factors?.length) {
+      const gates = runFeatures(factors, new Map([[input, x]]), false);
+      const applied = gates.reduce((product, gate) => tf.mul(product, gate), tf.onesLike(x));
+      found.push({
+        layer: layer.name,
+        map: tf.keep(overSource(tf.mean(applied, 3, true), letterbox)),
+        gates: gates.map(tf.keep),
+      });
+    }
+    return [layer.apply(inputs.length === 1 ? x : inputs)].flat() as tf.Tensor[];
+  };
+  const read = async ({ layer, map, gates }: (typeof found)[number]): Promise<AttentionMap> => ({
+    layer,
+    map: { ...letterbox.resized, values: await map.data<'float32'>() },
+    gates: await Promise.all(
+      gates.map(async (gate) => ({ shape: gate.shape.slice(1), values: await gate.data<'float32'>() })),
+    ),
+  });
+  try {
+    await withDeviceErrors(() => tf.tidy(() => void walkModel(model, [tensor()], visit)));
+    return await Promise.all(found.map(read));
+  } finally {
+    tf.dispose(found.flatMap(({ map, gates }) => [map, ...gates]));
+  }
+}
+
+/** The learned shares of every weighted fusion in a model. */
+export function fusionWeights(model: tf.LayersModel): Promise<FusionWeights[]> {
+  const fusions = leafLayers(model)
+    .filter(isBlock)
+    .flatMap((layer) => {
+      const output = layer.trace(layer.inboundNodes[0].inputTensors.map(({ shape }) => inputFeature(shape)));
+      const isLearned = (feature: Feature): boolean =>
+        inDependencyOrder([feature]).every(({ operation }) => operation.kind !== 'input');
+      const features = inDependencyOrder([output]).filter(
+        (feature) => feature.operation.kind === 'shares' && isLearned(feature),
+      );
+      return runFeatures(features, new Map(), false).map(async (shares) => ({
+        layer: layer.name,
+        shares: Array.from(await shares.data().finally(() => shares.dispose())),
+      }));
+    });
+  return Promise.all(fusions);
+}
