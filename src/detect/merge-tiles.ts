@@ -1,6 +1,7 @@
 // Joins what overlapping views saw. Suppression by IoU would not do: a tile sees only a piece of an object on its
 // edge, and a piece overlaps the whole too little. So two boxes are compared only where both views could see.
-import { type Box, clipBox, iou, type ScoredBox, type Size } from '../boxes/box.js';
+import { type Box, boxArea, clipBox, iou, type ScoredBox, type Size } from '../boxes/box.js';
+import { sum } from '../support/numbers.js';
 
 /** The boxes that were found in one region of a picture, in the picture's pixels. */
 export interface View {
@@ -14,6 +15,8 @@ interface Sighting extends ScoredBox {
   /** For each edge, whether it is the view's and not the object's. */
   cut: boolean[];
   views: Set<View>;
+  /** The support for each class id. */
+  votes: Map<number, number>;
 }
 
 /** An edge this near to a tile's, as a share of the tile, is taken to be cut off. */
@@ -40,6 +43,8 @@ function sightingsOf(view: View, { width, height }: Size): Sighting[] {
     region: [...region],
     cut: found.box.map(isCut),
     views: new Set([view]),
+    // A view that holds little of an object says little about its class.
+    votes: new Map([[found.classId, found.score * boxArea(found.box) ** 2]]),
   }));
 }
 
@@ -89,6 +94,12 @@ function mayAbsorb(stronger: Sighting, weaker: Sighting, classAgnostic: boolean)
   return !shareAView && (classAgnostic || stronger.classId === weaker.classId);
 }
 
+/** The class with the most support. The score falls by the share that went to others. */
+function verdictOn(sighting: Sighting): ScoredBox {
+  const [classId, support] = [...sighting.votes].reduce((best, vote) => (vote[1] > best[1] ? vote : best));
+  return { box: sighting.box, score: (weighedScore(sighting) * support) / sum([...sighting.votes.values()]), classId };
+}
+
 /** Gives each object once, by falling score. The first view is a tile. */
 export function mergeViews(views: readonly View[], image: Size, classAgnostic: boolean): ScoredBox[] {
   const sightings = views.flatMap((view) => sightingsOf(view, image)).sort((a, b) => weighedScore(b) - weighedScore(a));
@@ -109,6 +120,7 @@ export function mergeViews(views: readonly View[], image: Size, classAgnostic: b
     const [stronger, weaker] = match;
     ranks.delete(weaker);
     for (const view of weaker.views) stronger.views.add(view);
+    for (const [classId, vote] of weaker.votes) stronger.votes.set(classId, (stronger.votes.get(classId) ?? 0) + vote);
     // A box that has grown may now reach another piece of the same object.
     if (extend(stronger, weaker) || stronger === sighting) settle(stronger);
   }
@@ -117,7 +129,5 @@ export function mergeViews(views: readonly View[], image: Size, classAgnostic: b
     ranks.set(sighting, rank);
     settle(sighting);
   });
-  return [...ranks.keys()]
-    .map((one) => ({ box: one.box, score: weighedScore(one), classId: one.classId }))
-    .sort((a, b) => b.score - a.score);
+  return [...ranks.keys()].map(verdictOn).sort((a, b) => b.score - a.score);
 }

@@ -81,7 +81,9 @@ describeBackends([FAST_BACKEND], (backend) => {
   test('patience ends a run that has stalled, at a scored epoch', async () => {
     const options = { ...brief, epochs: 30, learningRate: 1e-9, validateEvery: 2, patience: 3 };
     const { history } = await train(leastDetector(), rectangleData(8, 8), options);
-    const fitness = history.map(({ validation: scores }) => (scores ? 0.1 * scores.map50 + 0.9 * scores.map50To95 : 0));
+    const fitness = history.map(({ validation: scores }) =>
+      scores ? 0.1 * scores.map50 + 0.9 * scores.map50To95 : -1,
+    );
     expect(history).toHaveLength(fitness.indexOf(Math.max(...fitness)) + 1 + 4);
     expect(history.map(({ validation }) => !!validation)).toEqual(history.map(({ epoch }) => epoch % 2 === 0));
   });
