@@ -53,7 +53,7 @@ async function main(): Promise<void> {
   if (data.warnings.length > 10) console.warn(`  ...and ${data.warnings.length - 10} more warnings.`);
 
   // The demonstration is sized to take under five minutes on two cores.
-  const demonstration = backend === 'wasm' ? { epochs: 20, imageSize: 96 } : { epochs: 30, imageSize: 128 };
+  const demonstration = backend === 'wasm' ? { epochs: 12, imageSize: 96 } : { epochs: 20, imageSize: 128 };
   const defaults = dataPath ? { epochs: 60, imageSize: 192, width: 0.25 } : { ...demonstration, width: 0.125 };
   const epochs = Number(flags.epochs ?? defaults.epochs);
   const imageSize = Number(flags['image-size'] ?? defaults.imageSize);

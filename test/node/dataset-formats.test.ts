@@ -172,6 +172,13 @@ test('VOC: what has one meaning is repaired, and parts are not objects', async (
   expect(data.warnings).toEqual(matching(/a.xml:12: .*swapped/, /a.xml:16: .*clipped/, /b.png: it has no label file/));
 });
 
+test('VOC: a no-break space in a name does not make a second class', async () => {
+  const body = ['open bud', 'open\u00a0bud'].map((name, x) =>
+    vocObject({ ...bud, box: [x, 4, 32, 20] }).replace('épi', name),
+  );
+  expect((await load({ 'a.xml': vocFile(body.join('')), 'a.png': png })).classes).toEqual(['open bud']);
+});
+
 test('VOC: trainval stands in for a missing list, and an image in no list is named', async () => {
   const files = Object.fromEntries(
     [...'abcd'].flatMap((stem) => [

@@ -18,8 +18,8 @@ export interface PixelLabels {
   objects: NamedObject[];
 }
 
-/** Editors and systems differ in the code points of accents, and in stray spaces. */
-export const cleanName = (name: string): string => name.trim().normalize();
+/** Editors and systems differ in the code points of accents, and in the kind and number of spaces. */
+export const cleanName = (name: string): string => name.trim().replace(/\s+/g, ' ').normalize();
 
 export function declaredSize(width: unknown, height: unknown): Size | undefined {
   const size = { width: Number(width), height: Number(height) };

@@ -29,7 +29,8 @@ export async function readCocoFiles(files: readonly string[], report: Report): P
       const labels = readCocoLabels(JSON.parse(await readText(file, MAX_JSON_BYTES)), file, report);
       if (labels) found.push({ ...labels, file });
     } catch (error) {
-      if (error instanceof SyntaxError) report.fault(file, `it is not valid JSON (${error.message})`);
+      if (error instanceof SyntaxError)
+        report.fault(file, `it is not valid JSON (${error.message.replace(/\s+/g, ' ')})`);
       else report.addFault(messageOf(error));
     }
   }
