@@ -14,6 +14,7 @@ table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabula
 th, td { padding: .4em .6em; border-bottom: 1px solid #ccc; text-align: left }
 tr > :nth-child(n + ${TEXT_COLUMNS + 1}) { text-align: right }
 td:nth-child(n + ${TEXT_COLUMNS + 1}) { white-space: nowrap }
+td:nth-child(2) { min-width: 16em }
 svg { max-width: 100%; height: auto; margin: 1em 1em 0 0 }`;
 
 /** The mean over the seeds that reached each epoch. */
