@@ -124,7 +124,10 @@ function fuzz(read, reach, numRuns) {
       const bytes = Uint8Array.from(Array.isArray(changes) ? whole : whole.subarray(0, changes * whole.length));
       for (const { at, to } of Array.isArray(changes) ? changes : [])
         bytes[((at % bytes.length) + bytes.length) % bytes.length] = to;
+      const cpuBefore = process.cpuUsage();
       const outcome = await loadBytes(bytes).catch((error) => error);
+      // A cap on runaway work, far above any real load. It counts CPU time, so a busy machine does not trip it.
+      expect(process.cpuUsage(cpuBefore).user / 1e6).toBeLessThan(20);
       if (outcome instanceof Error)
         return void expect(outcome.message).toMatch(
           /^file: cannot be loaded \((?!Cannot read prop|\S* is not (a function|iterable)).{8,}/s,
