@@ -1,8 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
-import { sizeOf } from '../boxes/box.js';
 import { readSample, type Sample } from '../data/dataset.js';
-import { applyLetterbox, planLetterbox } from '../data/letterbox.js';
 import { createDetector } from '../detect/detector.js';
+import { framePixels } from '../detect/frames.js';
 import { describeDetector } from '../models/detector-info.js';
 import { profile } from '../models/profile.js';
 import { evaluate } from '../training/evaluate.js';
@@ -14,10 +13,8 @@ import type { Job, Plan } from './plan.js';
 const TIMED_FRAMES = 21;
 
 async function framesPerSecond(model: tf.LayersModel, sample: Sample, compile?: boolean): Promise<number> {
-  const image = applyLetterbox(
-    await readSample(sample),
-    planLetterbox(sample, sizeOf(describeDetector(model).imageSize)),
-  );
+  const { imageSize } = describeDetector(model);
+  const { image } = framePixels(await readSample(sample), { imageSize, antialias: true });
   const detector = await createDetector(model, { compile });
   const times: number[] = [];
   try {

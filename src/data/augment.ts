@@ -64,7 +64,7 @@ export interface SceneJob {
   seed: number;
 }
 
-export function zoomRange({ scale }: Augmentation): readonly number[] {
+function zoomRange({ scale }: Augmentation): readonly number[] {
   return typeof scale === 'number' ? [1 - scale, 1 + scale] : scale;
 }
 

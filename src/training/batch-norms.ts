@@ -65,7 +65,7 @@ export async function calibrate(
   const statistics = batchNormsOf(model)
     .filter(({ isOurs, beta, momentum }) => momentum > 0 && (!isOurs || beta.trainable))
     .flatMap(({ mean, variance, momentum }) => [mean, variance].map((weight) => ({ weight, momentum })));
-  if (batches.length === 0 || statistics.length === 0) return weights;
+  if (statistics.length === 0) return weights;
 
   const zeros = statistics.map(({ weight }) => [weight, new Float32Array(weight.shape[0]!)] as const);
   learner.write('weights', new Map([...weights, ...zeros]));

@@ -54,12 +54,12 @@ export async function evaluateWith(
   try {
     for (let start = 0; start < samples.length; start += batchSize) {
       const batch = samples.slice(start, start + batchSize);
-      const frames = await Promise.all(
-        batch.map(async (sample): Promise<Frame> => {
-          const letterbox = planLetterbox(sample, sizeOf(settings.imageSize));
-          return { letterbox, image: applyLetterbox(await read(sample), letterbox, settings.antialias) };
-        }),
-      );
+      // One at a time, so that only one photo is held at full size.
+      const frames: Frame[] = [];
+      for (const sample of batch) {
+        const letterbox = planLetterbox(sample, sizeOf(settings.imageSize));
+        frames.push({ letterbox, image: applyLetterbox(await read(sample), letterbox, settings.antialias) });
+      }
       const candidates = await finder.find(frames, batchSize, settings.scoreThreshold);
       const found = candidates.map((one) => selectBoxes(one, info.classes.length, settings));
       batch.forEach(({ width, height, objects }, index) => {

@@ -90,7 +90,7 @@ export type LearningSettings = Filled<LearningOptions, 'freeze' | 'patience'> & 
 export type RunningSettings = Filled<RunningOptions, 'folder' | 'workers' | 'signal'>;
 export type TrainSettings = LearningSettings & RunningSettings;
 
-export const runningRules = (): Rules<RunningSettings> => ({
+const runningRules = (): Rules<RunningSettings> => ({
   folder: option.string().optional(),
   resume: option.boolean().default(false),
   cacheMegabytes: option.nonNegative().default(2048),
