@@ -6,10 +6,10 @@ export function escape(value: string | number): string {
   return value.replace(/[\p{Cc}\p{Cs}\ufffe\uffff]/gu, ' ').replace(/[&<>"']/g, (sign) => `&#${sign.charCodeAt(0)};`);
 }
 
-/** An element around markup that is already safe. */
-export function element(tag: string, attributes: Attributes, ...children: string[]): string {
+/** An element around markup that is already safe. Children may come in lists, of any length. */
+export function element(tag: string, attributes: Attributes, ...children: (string | readonly string[])[]): string {
   const written = Object.entries(attributes).map(([key, value]) =>
     value === undefined ? '' : ` ${key}="${escape(value)}"`,
   );
-  return `<${tag}${written.join('')}>${children.join('')}</${tag}>`;
+  return `<${tag}${written.join('')}>${children.flat().join('')}</${tag}>`;
 }

@@ -1,5 +1,5 @@
 import { element } from '../../support/markup.js';
-import { clamp, range, sum } from '../../support/numbers.js';
+import { clamp, largest, range, sum } from '../../support/numbers.js';
 import { shorten } from '../../support/text.js';
 import { PAIRING_IOU } from '../confusion.js';
 import type { Metrics } from '../summarize.js';
@@ -9,6 +9,37 @@ const MAX_NAME_EMS = 14;
 const GRID_SIDE = 400;
 const MIN_CELL = 17;
 const SCALE_STEPS = 20;
+/** A larger grid cannot be read at any zoom, so only its most confused classes are named. */
+const MAX_WHOLE_CLASSES = 100;
+const MOST_CONFUSED = 40;
+
+/** Counts by [predicted][true], with the background last. */
+interface Grid {
+  matrix: number[][];
+  labels: string[];
+  note?: string;
+}
+
+/** Merges all but the classes that are most often taken for another, or another for them. */
+function condense(whole: number[][], classes: readonly string[]): Grid {
+  const ids = range(classes.length);
+  const mixUps = ids.map((id) => sum(ids.map((other) => (other === id ? 0 : whole[id][other] + whole[other][id]))));
+  const withBackground = (id: number): number => whole[id][classes.length] + whole[classes.length][id];
+  const ranked = ids.toSorted((a, b) => mixUps[b] - mixUps[a] || withBackground(b) - withBackground(a));
+  const [named, merged] = [ranked.slice(0, MOST_CONFUSED).sort((a, b) => a - b), ranked.slice(MOST_CONFUSED)];
+  const groups = [...named.map((id) => [id]), merged, [classes.length]];
+  const matrix = groups.map((rows) =>
+    groups.map((columns) => sum(rows.map((row) => sum(columns.map((column) => whole[row][column]))))),
+  );
+  const right = sum(merged.map((id) => whole[id][id]));
+  return {
+    matrix,
+    labels: [...named.map((id) => classes[id]), `${merged.length} others`],
+    note:
+      `The ${MOST_CONFUSED} most confused of ${classes.length} classes. Among the others, ` +
+      `${right} of ${matrix[MOST_CONFUSED][MOST_CONFUSED]} pairs have the right class.`,
+  };
+}
 
 /** White to dark blue. One hue reads the same to every eye, and in grey. */
 function shade(share: number): string {
@@ -31,13 +62,17 @@ function colourScale(left: number, top: number): string[] {
   ];
 }
 
-/** The confusion matrix as SVG. Colour is a cell's share of its true class. */
-export function plotConfusionMatrix({ confusionMatrix: matrix, classes, countThreshold }: Metrics): string {
-  const names = [...classes, 'background'].map((name) => shorten(name, MAX_NAME_EMS));
+/** The confusion matrix as SVG. Colour is a cell's share of its true class. Of over 100 classes, 40 are named. */
+export function plotConfusionMatrix({ confusionMatrix, classes, countThreshold }: Metrics): string {
+  const { matrix, labels, note }: Grid =
+    classes.length > MAX_WHOLE_CLASSES
+      ? condense(confusionMatrix, classes)
+      : { matrix: confusionMatrix, labels: classes };
+  const names = [...labels, 'background'].map((name) => shorten(name, MAX_NAME_EMS));
   const cell = clamp(Math.floor(GRID_SIDE / names.length), MIN_CELL, 80);
   const side = cell * names.length;
-  const nameWidth = Math.max(...names.map(textWidth));
-  const [left, top] = [nameWidth + 40, 40];
+  const nameWidth = largest(names.map(textWidth));
+  const [left, top] = [nameWidth + 40, note ? 58 : 40];
   const totals = names.map((_, column) => sum(matrix.map((row) => row[column])));
   const middle = (index: number): number => (index + 0.5) * cell;
 
@@ -74,6 +109,7 @@ export function plotConfusionMatrix({ confusionMatrix: matrix, classes, countThr
     Math.ceil(top + side + nameWidth + 42),
     [
       title(heading, left),
+      note ? text(note, left, 40) : '',
       ...cells,
       element('path', { d: rules.join(''), stroke: '#e8e8e8', fill: 'none' }),
       element('rect', { x: left, y: top, width: side, height: side, fill: 'none', stroke: INK }),

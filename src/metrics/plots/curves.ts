@@ -1,3 +1,4 @@
+import { range } from '../../support/numbers.js';
 import { CONFIDENCES } from '../confidence-curves.js';
 import { RECALL_SAMPLES } from '../ranking.js';
 import type { ClassMetrics, Metrics } from '../summarize.js';
@@ -17,6 +18,8 @@ export type PlotInput = Metrics | Record<string, Metrics>;
 /** More lines than this cannot be told apart. */
 const MAX_NAMED_CLASSES = 12;
 const EXTREMES = 3;
+/** More grey lines than this only fill the frame, and the file. */
+const MAX_GREY_CLASSES = 80;
 
 type Curve = Omit<Series, 'style' | 'name'>;
 
@@ -35,11 +38,14 @@ function protocolOf(input: PlotInput): string {
 function classSeries(classes: readonly ClassMetrics[], curveOf: (row: ClassMetrics) => Curve): Series[] {
   const ranked = classes.toSorted((a, b) => b.ap50 - a.ap50);
   const others = classes.length > MAX_NAMED_CLASSES ? ranked.splice(EXTREMES, classes.length - 2 * EXTREMES) : [];
+  const shown = Math.min(others.length, MAX_GREY_CLASSES);
+  const evenlyByRank = range(shown).map((index) => others[Math.floor(((index + 0.5) * others.length) / shown)]);
+  const label = `${shown < others.length ? `${shown} of ` : ''}${others.length} classes between`;
   return [
-    ...others.map((row, index) => ({
+    ...evenlyByRank.map((row, index) => ({
       points: curveOf(row).points,
       style: FAINT_STROKE,
-      name: index === 0 ? `${others.length} classes between` : undefined,
+      name: index === 0 ? label : undefined,
     })),
     ...(others.length > 0 ? ranked : classes).map((row, index) => ({
       ...curveOf(row),

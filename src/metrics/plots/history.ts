@@ -1,4 +1,4 @@
-import { sum } from '../../support/numbers.js';
+import { largest, sum } from '../../support/numbers.js';
 import { axisUpTo, lineChart, type Series, seriesStroke, unitAxis } from './line-chart.js';
 
 /** What the plots read of an epoch. `train`'s history has this form. */
@@ -30,10 +30,10 @@ function seriesOf(input: HistoryInput, measures: Measures): Series[] {
   });
 }
 
-const largest = (series: Series[], axis: 0 | 1): number =>
-  series.flatMap(({ points }) => points).reduce((most, point) => Math.max(most, point[axis]), 0);
+const extent = (series: Series[], axis: 0 | 1): number =>
+  Math.max(0, largest(series.flatMap(({ points }) => points.map((point) => point[axis]))));
 
-const epochAxis = (series: Series[]): ReturnType<typeof axisUpTo> => axisUpTo('Epoch', Math.max(5, largest(series, 0)));
+const epochAxis = (series: Series[]): ReturnType<typeof axisUpTo> => axisUpTo('Epoch', Math.max(5, extent(series, 0)));
 
 /** The training loss by epoch, as SVG. */
 export function plotLoss(input: HistoryInput): string {
@@ -46,7 +46,7 @@ export function plotLoss(input: HistoryInput): string {
   return lineChart({
     title: 'Training loss',
     x: epochAxis(series),
-    y: axisUpTo('Loss', largest(series, 1) || 1),
+    y: axisUpTo('Loss', extent(series, 1) || 1),
     series,
   });
 }

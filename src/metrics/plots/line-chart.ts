@@ -1,5 +1,6 @@
+import { groupBy } from '../../support/collections.js';
 import { element } from '../../support/markup.js';
-import { range } from '../../support/numbers.js';
+import { largest, range, smallest } from '../../support/numbers.js';
 import { shorten } from '../../support/text.js';
 import { INK, svgDocument, text, textWidth, title as heading } from './svg.js';
 
@@ -62,6 +63,20 @@ function scale({ ticks }: ChartAxis, from: number, to: number): (value: number) 
   return (value) => from + ((to - from) * (value - ticks[0])) / (ticks[ticks.length - 1] - ticks[0]);
 }
 
+/** Keeps what shows of a line in pixels: each column's lowest and highest point, and the ends of a level stretch. */
+function thin(points: Series['points']): Series['points'] {
+  const columns = [...groupBy(points, ([x]) => Math.round(x)).values()];
+  const extremes = columns.flatMap((column) => {
+    const heights = column.map(([, y]) => y);
+    const kept = [heights.indexOf(smallest(heights)), heights.indexOf(largest(heights))];
+    return column.filter((_, index) => kept.includes(index));
+  });
+  return extremes.filter(([, y], index) => y !== extremes[index - 1]?.[1] || y !== extremes[index + 1]?.[1]);
+}
+
+/** Short enough for the margin. */
+const tickLabel = (tick: number): string => (tick < 1e6 ? String(tick) : tick.toExponential());
+
 function line(points: Series['points'], style: Stroke): string {
   const path = points.map(([x, y]) => `${x.toFixed(1)},${y.toFixed(1)}`).join(' ');
   return element('polyline', { points: path, fill: 'none', 'stroke-linejoin': 'round', ...style });
@@ -78,7 +93,7 @@ export function lineChart({ title, x, y, series }: LineChart): string {
     name === undefined ? [] : [{ label: [shorten(name, LEGEND.nameEms), note].filter(Boolean).join(': '), style }],
   );
   const rowY = (row: number): number => top + 8 + row * LEGEND.rowHeight;
-  const legendRight = LEGEND.left + Math.max(0, ...entries.map(({ label }) => LEGEND.swatch + textWidth(label)));
+  const legendRight = LEGEND.left + Math.max(0, largest(entries.map(({ label }) => LEGEND.swatch + textWidth(label))));
   const width = Math.ceil(Math.max(legendRight, left + 1.25 * textWidth(title))) + 12;
 
   return svgDocument(title, width, Math.max(bottom + 52, rowY(entries.length)), [
@@ -91,7 +106,7 @@ export function lineChart({ title, x, y, series }: LineChart): string {
             [toX(tick), bottom],
           ],
           grid,
-        ) + text(String(tick), toX(tick), bottom + 14, centred),
+        ) + text(tickLabel(tick), toX(tick), bottom + 14, centred),
     ),
     ...y.ticks.map(
       (tick) =>
@@ -101,17 +116,12 @@ export function lineChart({ title, x, y, series }: LineChart): string {
             [right, toY(tick)],
           ],
           grid,
-        ) + text(String(tick), left - 7, toY(tick), { 'text-anchor': 'end' }),
+        ) + text(tickLabel(tick), left - 7, toY(tick), { 'text-anchor': 'end' }),
     ),
     element('rect', { x: left, y: top, width: right - left, height: bottom - top, fill: 'none', stroke: INK }),
     text(x.label, (left + right) / 2, bottom + 36, centred),
     text(y.label, -(top + bottom) / 2, 14, { ...centred, transform: 'rotate(-90)' }),
-    ...series.map(({ points, style }) =>
-      line(
-        points.map(([a, b]) => [toX(a), toY(b)]),
-        style,
-      ),
-    ),
+    ...series.map(({ points, style }) => line(thin(points.map(([a, b]) => [toX(a), toY(b)])), style)),
     ...series.map(({ mark, style }) =>
       mark
         ? element('circle', {

@@ -29,6 +29,6 @@ export function svgDocument(description: string, width: number, height: number, 
     },
     element('title', {}, escape(description)),
     element('rect', { width, height, fill: '#fff' }),
-    ...children,
+    children,
   );
 }
