@@ -1,5 +1,5 @@
-// Percentile bootstrap over images, and over training runs where there are several (Sellam et al., 2022).
-import { mean, range } from '../support/numbers.js';
+// Intervals for mAP and for gains in it: a bootstrap over images, and Student's t over training runs.
+import { mean, range, variance } from '../support/numbers.js';
 import { option, readOptions, show } from '../support/options.js';
 import { Random } from '../support/random.js';
 import type { MetricsAccumulator } from './accumulator.js';
@@ -8,6 +8,7 @@ import { ANY_AREA, counts } from './match.js';
 import type { ProtocolName } from './protocols.js';
 import { type ImageRecord, inIdOrder } from './records.js';
 import { matchSettingsOf } from './settings.js';
+import { marginOfError, pValueOf } from './student-t.js';
 
 /** The options of `bootstrapMap` and `compareModels`. */
 export interface BootstrapOptions {
@@ -19,7 +20,7 @@ export interface BootstrapOptions {
   seed?: number;
 }
 
-/** A figure, with its percentile interval. */
+/** A figure, with its interval. */
 export interface Interval {
   /** On the images as they are. */
   value: number;
@@ -29,7 +30,7 @@ export interface Interval {
 
 /** A gain, with its interval. */
 export interface Difference extends Interval {
-  /** Two-sided: twice the share of resamples on the rarer side of zero. */
+  /** Two-sided: one minus the level at which the interval would just reach zero. */
   pValue: number;
 }
 
@@ -78,20 +79,22 @@ function quantile(sorted: number[], share: number): number {
   return below + (above - below) * (position % 1);
 }
 
-function meanOver(runs: WeightedMap[], copies: Int32Array): number[] {
-  const scores = new Map([...new Set(runs)].map((run) => [run, run(copies)]));
-  return [0, 1].map((figure) => mean(runs.map((run) => scores.get(run)![figure])));
+/** One run's figure on the images as they are, and on each resample. */
+interface Resampled {
+  value: number;
+  draws: number[];
 }
 
+/** Scores every run on the same resamples. */
 function resample<Figure>(
   owner: string,
   { images, settings }: MetricsAccumulator,
   runs: WeightedMap[],
   options: BootstrapOptions,
-  describe: (interval: Interval, draws: number[]) => Figure,
+  describe: (runs: Resampled[], level: number) => Figure,
 ): Bootstrap<Figure> {
   const { resamples, level, seed } = readOptions<Required<BootstrapOptions>>(owner, options, {
-    resamples: option.integer().default(1000),
+    resamples: option.integer(runs.length > 1 ? 2 : 1).default(1000),
     level: option.between(0.5, 0.999).default(0.95),
     seed: option.integer(0).default(0),
   });
@@ -99,18 +102,28 @@ function resample<Figure>(
   const draws = range(resamples).map(() => {
     const copies = new Int32Array(images.length);
     for (let draw = 0; draw < images.length; draw++) copies[random.index(images.length)]++;
-    return meanOver(runs.length === 1 ? runs : runs.map(() => runs[random.index(runs.length)]), copies);
+    return runs.map((run) => run(copies));
   });
-  const [map50, map50To95] = meanOver(runs, new Int32Array(images.length).fill(1)).map((value, figure) => {
-    const sorted = draws.map((draw) => draw[figure]).sort((a, b) => a - b);
-    return describe({ value, low: quantile(sorted, (1 - level) / 2), high: quantile(sorted, (1 + level) / 2) }, sorted);
-  });
+  const values = runs.map((run) => run(new Int32Array(images.length).fill(1)));
+  const [map50, map50To95] = [0, 1].map((figure) =>
+    describe(
+      values.map((own, run) => ({ value: own[figure], draws: draws.map((draw) => draw[run][figure]) })),
+      level,
+    ),
+  );
   return { protocol: settings.protocol, resamples, level, seed, map50, map50To95 };
+}
+
+function percentileInterval({ value, draws }: Resampled, level: number): Interval {
+  const sorted = draws.toSorted((a, b) => a - b);
+  return { value, low: quantile(sorted, (1 - level) / 2), high: quantile(sorted, (1 + level) / 2) };
 }
 
 /** A confidence interval for mAP. */
 export function bootstrapMap(results: MetricsAccumulator, options: BootstrapOptions = {}): Bootstrap<Interval> {
-  return resample('bootstrapMap', results, [weightedMap(results)], options, (interval) => interval);
+  return resample('bootstrapMap', results, [weightedMap(results)], options, ([run], level) =>
+    percentileInterval(run, level),
+  );
 }
 
 const fingerprint = (image: ImageRecord | undefined): string =>
@@ -139,9 +152,32 @@ function gainOver(baseline: MetricsAccumulator, candidate: MetricsAccumulator): 
   };
 }
 
+function gainOfOnePair(gain: Resampled, level: number): Difference {
+  const { draws } = gain;
+  const rarer = Math.min(draws.filter((draw) => draw <= 0).length, draws.filter((draw) => draw >= 0).length);
+  return { ...percentileInterval(gain, level), pValue: Math.min(1, (2 * (rarer + 1)) / (draws.length + 1)) };
+}
+
+/** A few runs cannot be resampled as images are: three of them would cover the truth 3 times in 4. */
+function meanGain(gains: Resampled[], images: number, level: number): Difference {
+  const runs = gains.length;
+  const values = gains.map(({ value }) => value);
+  const meanDraws = gains[0].draws.map((_, draw) => mean(gains.map(({ draws }) => draws[draw])));
+  // The spread between runs already holds each one's own luck with the images. Only what they share is missing,
+  // which is the mean covariance of two runs over the resamples.
+  const shared = (runs * variance(meanDraws) - mean(gains.map(({ draws }) => variance(draws)))) / (runs - 1);
+  const components = [
+    { variance: variance(values) / runs, degrees: runs - 1 },
+    { variance: Math.max(0, shared), degrees: Math.max(1, images - 1) },
+  ];
+  const [value, margin] = [mean(values), marginOfError(components, level)];
+  return { value, low: value - margin, high: value + margin, pValue: pValueOf(value, components) };
+}
+
 /**
  * The candidate's gain in mAP over the baseline. Both are scored on each resample, so the noise that they share
- * cancels. Two lists are paired runs, such as one for each seed: the gain is their mean, and they are resampled too.
+ * cancels. With one run of each, the interval holds the noise of the test set alone. Two longer lists are paired runs,
+ * such as one for each seed: the gain is their mean, and its interval also holds the noise between runs.
  */
 export function compareModels(
   baseline: MetricsAccumulator | readonly MetricsAccumulator[],
@@ -154,8 +190,7 @@ export function compareModels(
   for (const run of [...before.slice(1), ...after]) checkComparable(before[0], run);
 
   const gains = before.map((run, index) => gainOver(run, after[index]));
-  return resample('compareModels', before[0], gains, options, (interval, draws) => {
-    const rarer = Math.min(draws.filter((draw) => draw <= 0).length, draws.filter((draw) => draw >= 0).length);
-    return { ...interval, pValue: Math.min(1, (2 * (rarer + 1)) / (draws.length + 1)) };
-  });
+  return resample('compareModels', before[0], gains, options, (runs, level) =>
+    runs.length === 1 ? gainOfOnePair(runs[0], level) : meanGain(runs, before[0].images.length, level),
+  );
 }

@@ -1,7 +1,9 @@
 import { bootstrapMap, compareModels } from 'tfjs-detection-layers/metrics';
 import { expect, test } from 'vitest';
+import { criticalT } from '../../src/metrics/student-t.js';
 import { Random } from '../../src/support/random.js';
 import { accumulate, randomImages } from '../support/metric-problems.js';
+import { NOISES, simulateStudies } from '../support/simulated-studies.js';
 
 test.each(['coco', 'voc', 'yolov7'])('a resample scores as the drawn images do under %s', (protocol) => {
   const images = randomImages(3, { count: 12 });
@@ -55,6 +57,30 @@ test('with several runs, the interval also holds the noise between them', () => 
   expect(erratic.value).toBeCloseTo((compare([0.3]).value + 2 * compare([0.9]).value) / 3, 12);
   expect([steady.low > 0, erratic.low < 0]).toEqual([true, true]);
   expect(() => compareModels([model(0.6)], [])).toThrow('the runs must come in pairs');
+});
+
+test.each([
+  [0.95, 1, 12.7062],
+  [0.95, 2, 4.3027],
+  [0.9, 3, 2.3534],
+  [0.99, 4, 4.6041],
+  [0.95, 9, 2.2622],
+  [0.95, 1000, 1.9623],
+])("Student's t at the level %s with %s degrees of freedom is %s", (level, degrees, tabled) => {
+  expect(criticalT(level, degrees)).toBeCloseTo(tabled, 4);
+});
+
+test.each(Object.keys(NOISES))('three seeds cover the true gain about 95 times in 100, with noise from %s', (noise) => {
+  const gains = simulateStudies({ noise, seeds: 3, studies: 200, images: 40, resamples: 30 });
+  const covered = gains.filter(({ low, high, truth }) => low <= truth && truth <= high).length;
+  expect(covered).toBeGreaterThanOrEqual(183);
+  expect(covered).toBeLessThanOrEqual(197);
+  for (const { low, high, pValue } of gains) expect(pValue < 0.05).toBe(low > 0 || high < 0);
+});
+
+test('runs that are all alike on both sides show no gain', () => {
+  const runs = [1, 2, 3].map((detectorSeed) => accumulate(randomImages(1, { detectorSeed })));
+  expect(compareModels(runs, runs, { resamples: 20 }).map50).toEqual({ value: 0, low: 0, high: 0, pValue: 1 });
 });
 
 test('models scored on different images or protocols are not compared', () => {
