@@ -37,7 +37,7 @@ function attributeValue({ name, type, value }: NativeAttribute): Message {
   return Array.isArray(value) ? { 1: fields } : fields;
 }
 
-/** Builds a TensorFlow graph. Each method adds one node and returns its name. No node names a device. */
+/** Builds a TensorFlow graph. A method returns the name of the node that it adds. No node names a device. */
 export class GraphDef {
   private readonly nodes: Message[] = [];
   private readonly constants = new Map<string, string>();
@@ -50,12 +50,13 @@ export class GraphDef {
     );
   }
 
-  placeholder(spec: Spec): string {
-    return this.add('Placeholder', [], specAttributes(spec));
-  }
-
-  identity(value: string, spec: Spec): string {
-    return this.add('Identity', [value], { T: typeAttribute(spec) });
+  /**
+   * The node to feed, and a copy of it for the graph to use. A fed tensor can be a JavaScript array, which the addon
+   * may free only on the main thread. A variable that kept it would free it on one of TensorFlow's, and corrupt the heap.
+   */
+  input(spec: Spec): { feed: string; value: string } {
+    const feed = this.add('Placeholder', [], specAttributes(spec));
+    return { feed, value: `${this.add('DeepCopy', [feed], { T: typeAttribute(spec) })}:0` };
   }
 
   /** Small constants are shared, since TensorFlow's optimiser takes its time over every node. */

@@ -59,12 +59,12 @@ export class Recorder {
 
   /** Runs `body`, which must do the same ops whatever the values of `inputs`, and returns its results. */
   phase(inputs: readonly tf.Tensor[], body: () => tf.Tensor[]): tf.Tensor[] {
-    const feeds = inputs.map((input) => this.graph.placeholder(input));
+    const nodes = inputs.map((input) => this.graph.input(input));
     const phase: Phase = {
-      feeds,
+      feeds: nodes.map(({ feed }) => feed),
       fetches: [],
       effects: [],
-      values: new Map(inputs.map(({ dataId }, i) => [dataId, feeds[i]])),
+      values: new Map(inputs.map(({ dataId }, i) => [dataId, nodes[i].value])),
     };
     const before = this.variables.map((variable, index) => {
       const read = this.graph.read(this.handles[index], variable);
@@ -74,11 +74,7 @@ export class Recorder {
     this.phases.push(phase);
 
     const outputs = this.intercept(phase, body);
-    phase.fetches = outputs.map((output) => {
-      const value = this.valueOf(output, phase);
-      // A session refuses to fetch what it is fed.
-      return feeds.includes(value) ? `${this.graph.identity(value, output)}:0` : value;
-    });
+    phase.fetches = outputs.map((output) => this.valueOf(output, phase));
     this.variables.forEach((variable, index) => {
       if (variable.dataId === before[index].dataId) return;
       phase.effects.push(
@@ -94,11 +90,11 @@ export class Recorder {
     const groups = mapValues(variableGroups, (variables) => {
       const handles = variables.map((variable) => this.handles[indexOf.get(variable)!]);
       const fetches = variables.map((variable, index) => `${graph.read(handles[index], variable)}:0`);
-      const feeds = variables.map((variable) => graph.placeholder(variable));
-      const assignments = feeds.map((feed, index) => graph.assign(handles[index], feed, variables[index]));
+      const inputs = variables.map((variable) => graph.input(variable));
+      const assignments = inputs.map(({ value }, index) => graph.assign(handles[index], value, variables[index]));
       return {
         read: { feeds: [], fetches, barrier: graph.barrier([]) },
-        write: { feeds, fetches: [], barrier: graph.barrier(assignments) },
+        write: { feeds: inputs.map(({ feed }) => feed), fetches: [], barrier: graph.barrier(assignments) },
       };
     });
     const entries = this.phases.map(({ feeds, fetches, effects }) => ({

@@ -1,5 +1,6 @@
 import type * as tf from '@tensorflow/tfjs';
 import { nativeBackend } from '../../ops/tensorflow/native.js';
+import { messageOf } from '../../support/errors.js';
 import { currentHost, type Host } from '../../support/host.js';
 import { Unsupported } from '../unsupported.js';
 import { type GraphDef, SERVING_TAG } from './graph-def.js';
@@ -24,9 +25,16 @@ export class Session {
   private readonly id: number;
 
   constructor(graph: GraphDef) {
-    this.id = requireHost().withTemporaryFile('saved_model.pb', graph.savedModel(), (folder) =>
-      this.backend.loadSavedModelMetaGraph(folder, SERVING_TAG),
-    );
+    try {
+      this.id = requireHost().withTemporaryFile('saved_model.pb', graph.savedModel(), (folder) =>
+        this.backend.loadSavedModelMetaGraph(folder, SERVING_TAG),
+      );
+    } catch (cause) {
+      if (!('syscall' in Object(cause))) throw cause;
+      throw new Unsupported(
+        `TensorFlow loads graphs only from files, and the temporary folder cannot be written (${messageOf(cause)})`,
+      );
+    }
   }
 
   run({ feeds, fetches, barrier }: Entry, inputs: readonly tf.Tensor[]): tf.Tensor[] {
