@@ -2,6 +2,7 @@ import type * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sidesRule, sizeOf } from '../boxes/box.js';
 import { type Anchors, DetectionHead, type DetectionHeadArgs, isHead } from '../layers/detection-head.js';
 import { classNames } from '../support/classes.js';
+import { largest } from '../support/numbers.js';
 import { option, type Rule } from '../support/options.js';
 import { readMetadata, updateMetadata } from './metadata.js';
 import { outputShapes, walkModel } from './walk.js';
@@ -55,7 +56,7 @@ export function describeDetector(model: tf.LayersModel): DetectorInfo {
     throw new Error(`Every head of "${model.name}" must have ${classes.length} classes.`);
   }
 
-  const stride = Math.max(...heads.map((head) => head.stride));
+  const stride = largest(heads.map((head) => head.stride));
   const [, height, width] = model.inputs[0].shape;
   const side = metadata.imageSize ?? stride * Math.ceil(640 / stride);
   const imageSize = height && width ? [height, width] : side;

@@ -1,5 +1,6 @@
 // Checks a model's description before TensorFlow.js builds it, for the faults that it would not survive.
 import type * as tf from '@tensorflow/tfjs';
+import { largest } from '../support/numbers.js';
 
 type Spec = tf.io.WeightsManifestEntry;
 
@@ -14,7 +15,7 @@ interface LayerEntry {
 /** Layers are built before their weights are compared, so one wrong digit could ask for gigabytes. */
 function checkSizes(config: Record<string, unknown>, specs: readonly Spec[]): void {
   const own = specs.filter(({ name }) => name.startsWith(`${config.name}/`));
-  const limit = 2 * Math.max(64, own.length, ...own.flatMap(({ shape }) => shape));
+  const limit = 2 * Math.max(64, own.length, largest(own.flatMap(({ shape }) => shape)));
   for (const [key, value] of Object.entries(config)) {
     if (/(filters|units|classes|depth|ratio|kernel_size)$/.test(key) && Number(value) > limit)
       throw new Error(`the layer ${config.name} has ${key} ${value}, but not the weights for that`);

@@ -82,7 +82,7 @@ export async function lowerToWebgpu({ input, ...graph }: Graph, precision: Preci
   const layout = planLayout({ ...graph, input, outputs }, half);
   const dispatches: Dispatch[] = [];
   for (const feature of inDependencyOrder(outputs))
-    dispatches.push(...(await dispatchesFor(backend.device, feature, layout, half)));
+    for (const dispatch of await dispatchesFor(backend.device, feature, layout, half)) dispatches.push(dispatch);
 
   const [inputStorage, ...outputStorages] = [input, ...outputs].map((feature) => layout.views.get(feature)!.storage);
   const { commands, buffers } = await preparePlan(backend.device, dispatches, inputStorage, outputStorages);

@@ -2,7 +2,7 @@
 import type { ConvOperation, Feature } from '../../ops/feature.js';
 import { DEPTHWISE_TILE, type Tile, TILES } from '../../ops/webgpu/conv-shader.js';
 import { getOrInsert } from '../../support/collections.js';
-import { product } from '../../support/numbers.js';
+import { product, smallest } from '../../support/numbers.js';
 import type { Dispatch } from './bindings.js';
 import { encodePass } from './pipelines.js';
 import { preparePlan } from './plan.js';
@@ -52,7 +52,7 @@ export async function chooseTile(
     if (pixels * product(conv.kernel.shape) < MIN_TUNED_MACS) return TILES[0];
     const times: number[] = [];
     for (const tile of TILES) times.push(await millisecondsFor(device, dispatchFor(tile)));
-    known.set(sizeClass, TILES[times.indexOf(Math.min(...times))]);
+    known.set(sizeClass, TILES[times.indexOf(smallest(times))]);
   }
   return known.get(sizeClass)!;
 }

@@ -3,7 +3,7 @@ import { architectures } from '../../models/architectures.js';
 import { scaledFilters } from '../../models/blueprint.js';
 import { createModel } from '../../models/create-model.js';
 import type { FullSpec, ModelSpec, Variant } from '../../models/spec.js';
-import { range, sum } from '../../support/numbers.js';
+import { range, smallest, sum } from '../../support/numbers.js';
 import type { StateDict, TorchModel } from './checkpoint.js';
 import { officialNames } from './official-names.js';
 
@@ -35,7 +35,7 @@ function unitPrefixes(base: FullSpec['base']): (unit: string) => string | undefi
 
 /** The roundest width that gives each full number of filters the number that was found. */
 function widthGiving(pairs: number[][]): number {
-  const widest = Math.min(...pairs.map(([full, found]) => found / full));
+  const widest = smallest(pairs.map(([full, found]) => found / full));
   const candidates = range(6).map((digits) => Math.floor(widest * 10 ** digits + 1e-9) / 10 ** digits);
   const width = candidates.find(
     (candidate) => candidate > 0 && pairs.every(([full, found]) => scaledFilters(full, candidate) === found),
