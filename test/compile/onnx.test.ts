@@ -1,15 +1,25 @@
 import * as tf from '@tensorflow/tfjs';
 import fc from 'fast-check';
-import { bifpn, connect, convBnAct, createModel, detectionHead, exportOnnx, presets } from 'tfjs-detection-layers';
+import {
+  bifpn,
+  connect,
+  convBnAct,
+  createDetector,
+  createModel,
+  detectionHead,
+  exportOnnx,
+  presets,
+} from 'tfjs-detection-layers';
 import { expect, test } from 'vitest';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { calibrate, singleInputModel, stockCases } from '../support/compiling.js';
 import { layerTable } from '../support/layer-table.js';
 import { describeUnless, unavailable } from '../support/needs.js';
-import { expectExportToMatch } from '../support/onnx.js';
+import { expectExportToMatch, runExport } from '../support/onnx.js';
+import { rectangleSample } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';
 import { anySpec } from '../support/specs.js';
-import { scrambleWeights } from '../support/tensors.js';
+import { largestDifference, scrambleWeights } from '../support/tensors.js';
 
 /** A detector of fixed size with `wire` in the middle. */
 function detectorAround(wire, channels) {
@@ -64,6 +74,20 @@ describeUnless(unavailable.onnxruntime, 'in onnxruntime', () => {
           { filters: 4, seed: 1 },
         )[0];
       return expectExportToMatch(detectorAround(pyramid, 3), [2, 8, 12]);
+    });
+
+    test.each([1, 3])("with %d classes, objectness times class is the detector's score", async (classes) => {
+      const model = calibrate(createModel({ base: 'tiny', classes, width: 0.05, seed: 1 }), [2, 64, 96, 3]);
+      const picture = rectangleSample(1, 96, 64).readPixels();
+      const everyBox = { scoreThreshold: 0, iouThreshold: 1, multiLabel: true, maxDetections: 10_000 };
+      const detector = await createDetector(model, { imageSize: [64, 96], ...everyBox });
+      const scores = (await detector.detect(picture)).slice(0, 20).map(({ score }) => score);
+
+      const { data, dims } = await runExport(model, tf.div(tf.tensor(picture.data, [1, 64, 96, 3]), 255));
+      const products = tf.util
+        .toNestedArray(dims.slice(1), data)
+        .flatMap((row) => row.slice(5).map((share) => row[4] * share));
+      expect(largestDifference(products.sort((a, b) => b - a).slice(0, 20), scores)).toBeLessThan(1e-4);
     });
 
     test('class names are in the metadata', async () => {

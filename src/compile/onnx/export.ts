@@ -44,10 +44,10 @@ function decode(graph: OnnxGraph, logits: string, head: Feature, { anchors, stri
       anchors.flat().map((side) => 4 * side),
     ),
   ]);
-  return graph.reshape(graph.node('Concat', [centre, size, graph.slice(gates, 3, 4, fields)], { axis: 3 }), [
-    anchors.length * cells,
-    fields,
-  ]);
+  let scores = graph.slice(gates, 3, 4, fields);
+  // A lone class is never trained, and the score is the objectness. Consumers multiply the two, so the class is 1.
+  if (fields === BOX_FIELDS + 1) scores = graph.node('Max', [scores, graph.floats([2], [0, 1])]);
+  return graph.reshape(graph.node('Concat', [centre, size, scores], { axis: 3 }), [anchors.length * cells, fields]);
 }
 
 /** A detector as an ONNX model, with the input `images` (NCHW, RGB in [0, 1]) and the decoded rows as `output`. */
