@@ -2,6 +2,7 @@ import * as tf from '@tensorflow/tfjs';
 import { showShape } from '../ops/feature.js';
 import { type Precision, precisionRule } from '../support/float16.js';
 import { option, readOptions, Rule } from '../support/options.js';
+import { checkWeights } from '../weights/model-weights.js';
 import type { Executable } from './executable.js';
 import { lowerToOps } from './op-by-op.js';
 import { optimize } from './passes/optimize.js';
@@ -124,5 +125,6 @@ export async function compile(model: tf.LayersModel, options: CompileOptions): P
     );
   }
   await tf.ready();
+  await checkWeights('compile', model);
   return CompiledModel.create(model, shape, precision);
 }

@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 import { bytesOf, joinBytes } from '../support/bytes.js';
+import { checkSafetensorsHash } from './integrity.js';
 import { fromArtifacts, fromModelJson } from './layers-model.js';
 import { isZip } from './pytorch/archive.js';
 import { readTorchFile } from './pytorch/checkpoint.js';
@@ -14,8 +15,9 @@ export function checkFileSize(size: number): void {
   if (size > MAX_FILE_BYTES) throw new Error(`it has ${size} bytes, and the limit is ${MAX_FILE_BYTES}`);
 }
 
-function fromSafetensors(bytes: Uint8Array): tf.LayersModel | Promise<tf.LayersModel> {
+async function fromSafetensors(bytes: Uint8Array): Promise<tf.LayersModel> {
   const { tensors, metadata } = decodeSafetensors(bytes);
+  await checkSafetensorsHash(bytes, metadata);
   if (!metadata[DESCRIPTION_KEY]) return modelFromTorch({ tensors });
   return fromArtifacts({
     ...JSON.parse(metadata[DESCRIPTION_KEY]),

@@ -5,6 +5,8 @@ import { metadataIn } from '../models/metadata.js';
 import { joinBytes } from '../support/bytes.js';
 import { product, sum } from '../support/numbers.js';
 import { isCount } from './arrays.js';
+import { checkHash, HASH_KEY, OUR_WEIGHTS_FILE } from './integrity.js';
+import { checkFinite, readValues, type WeightValues } from './model-weights.js';
 import { checkTopology } from './topology.js';
 
 type Spec = tf.io.WeightsManifestEntry;
@@ -20,7 +22,15 @@ function checkLength(holder: string, specs: readonly Spec[], length: number): vo
   if (length !== expected) throw new Error(`${holder} should hold ${expected} bytes, but holds ${length}`);
 }
 
-export function fromArtifacts(artifacts: tf.io.ModelArtifacts): Promise<tf.LayersModel> {
+/** Files without a hash can still be told from one that a failed copy or disk has left blank. */
+function checkValues(values: WeightValues): void {
+  checkFinite(values, (name) => `its values for ${name} are not finite`);
+  const hasVariances = [...values.keys()].some(({ originalName }) => originalName.endsWith('moving_variance'));
+  if (hasVariances && [...values.values()].every((array) => array.every((value) => value === 0)))
+    throw new Error('its weights have been overwritten with zeros');
+}
+
+export async function fromArtifacts(artifacts: tf.io.ModelArtifacts): Promise<tf.LayersModel> {
   const { modelTopology, weightSpecs, weightData, userDefinedMetadata } = artifacts;
   metadataIn(userDefinedMetadata);
   // Without this check, the model would load with random weights.
@@ -28,7 +38,21 @@ export function fromArtifacts(artifacts: tf.io.ModelArtifacts): Promise<tf.Layer
   checkLength('its weights', weightSpecs, sum([weightData].flat().map(({ byteLength }) => byteLength)));
   checkTopology(modelTopology, weightSpecs);
   registerLayers();
-  return tf.loadLayersModel(tf.io.fromMemory(artifacts));
+  const model = await tf.loadLayersModel(tf.io.fromMemory(artifacts));
+  try {
+    checkValues(await readValues(model.weights));
+    return model;
+  } catch (error) {
+    model.dispose();
+    throw error;
+  }
+}
+
+/** A model from a browser's storage. */
+export async function fromStored(artifacts: tf.io.ModelArtifacts): Promise<tf.LayersModel> {
+  const bytes = new Uint8Array(tf.io.CompositeArrayBuffer.join(artifacts.weightData));
+  await checkHash('its weights', bytes, Object(artifacts.modelTopology)[HASH_KEY]);
+  return fromArtifacts(artifacts);
 }
 
 /** `readBeside` gives the files that the JSON names. */
@@ -41,6 +65,8 @@ export async function fromModelJson(
   const readGroup = async ({ paths, weights }: tf.io.WeightsManifestConfig[number]): Promise<ArrayBuffer> => {
     const bytes = joinBytes(await Promise.all(paths.map(readBeside)));
     checkLength(paths.join(', '), weights, bytes.length);
+    const [, hash] = (paths.length === 1 && OUR_WEIGHTS_FILE.exec(paths[0].split('/').at(-1)!)) || [];
+    await checkHash(paths[0], bytes, hash);
     return bytes.buffer as ArrayBuffer;
   };
   return fromArtifacts(

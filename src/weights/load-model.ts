@@ -2,7 +2,7 @@ import * as tf from '@tensorflow/tfjs';
 import { messageOf } from '../support/errors.js';
 import { download } from './download.js';
 import { checkFileSize, fromBytes } from './formats.js';
-import { fromArtifacts } from './layers-model.js';
+import { fromStored } from './layers-model.js';
 import { MODEL_FILE } from './save-model.js';
 
 /** A URL, `indexeddb://name`, a file's content, or the files that a user has picked. */
@@ -15,7 +15,7 @@ async function fromUrl(address: string): Promise<tf.LayersModel> {
   if (/^(indexeddb|localstorage):$/.test(url.protocol)) {
     const [store] = tf.io.getLoadHandlers(address);
     if (!store?.load) throw new Error('that storage exists only in a browser');
-    return fromArtifacts(await store.load());
+    return fromStored(await store.load());
   }
   if (url.pathname.endsWith('/')) url.pathname += MODEL_FILE;
   return fromBytes(await download(url), (name) => {

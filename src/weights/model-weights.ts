@@ -26,3 +26,14 @@ export function checkFinite(values: WeightValues, complaint: (weightName: string
   }
   return values;
 }
+
+/** Tensors never change, so data that was finite once need not be read again. */
+const finiteData = new WeakSet<object>();
+
+/** Refuses a model with a NaN or an infinite weight, which would otherwise just find nothing. */
+export async function checkWeights(owner: string, model: tf.LayersModel): Promise<void> {
+  const unchecked = model.weights.filter((weight) => !finiteData.has(weight.read().dataId));
+  const data = unchecked.map((weight) => weight.read().dataId);
+  checkFinite(await readValues(unchecked), (name) => `${owner}: the weight ${name} is not finite.`);
+  for (const dataId of data) finiteData.add(dataId);
+}

@@ -38,10 +38,16 @@ export function encodeSafetensors({ tensors, metadata }: Safetensors, half = fal
 export const isSafetensors = (bytes: Uint8Array): boolean =>
   bytes[LENGTH_BYTES] === 0x7b && bytes[LENGTH_BYTES - 1] === 0;
 
+const headerLengthOf = (file: Uint8Array): number =>
+  Number(new DataView(file.buffer, file.byteOffset).getBigUint64(0, true));
+
+/** All that follows a file's header. */
+export const tensorBytes = (file: Uint8Array): Uint8Array => file.subarray(LENGTH_BYTES + headerLengthOf(file));
+
 /** Gives every tensor as float32. */
 export function decodeSafetensors(bytes: Uint8Array): Safetensors {
   if (!isSafetensors(bytes)) throw new Error('it is not a safetensors file');
-  const headerLength = Number(new DataView(bytes.buffer, bytes.byteOffset).getBigUint64(0, true));
+  const headerLength = headerLengthOf(bytes);
   if (headerLength > MAX_HEADER_BYTES) throw new Error(`its header is over the limit of ${MAX_HEADER_BYTES} bytes`);
   const start = LENGTH_BYTES + headerLength;
   if (start > bytes.length) throw new Error('it is truncated within its header');

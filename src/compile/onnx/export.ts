@@ -6,6 +6,7 @@ import type { Feature } from '../../ops/feature.js';
 import { inDependencyOrder } from '../../support/graph.js';
 import { range, sum } from '../../support/numbers.js';
 import { option, readOptions } from '../../support/options.js';
+import { checkWeights } from '../../weights/model-weights.js';
 import { optimize } from '../passes/optimize.js';
 import { traceModel } from '../trace.js';
 import { lowerFeature } from './lower.js';
@@ -57,6 +58,7 @@ export async function exportOnnx(model: tf.LayersModel, options: ExportOnnxOptio
     imageSize: imageSizeRule(info),
     dynamicBatch: option.boolean().default(false),
   });
+  await checkWeights('exportOnnx', model);
   const { height, width } = sizeOf(imageSize);
   const { input, outputs } = await optimize(traceModel(model, [1, height, width, 3]));
 

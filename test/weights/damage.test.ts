@@ -1,0 +1,78 @@
+import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import * as tf from '@tensorflow/tfjs';
+import fc from 'fast-check';
+import { compile, createDetector, exportOnnx } from 'tfjs-detection-layers';
+import { loadModel } from 'tfjs-detection-layers/node';
+import { expect, test } from 'vitest';
+import { encodeWithHash } from '../../src/weights/integrity.js';
+import { decodeSafetensors, tensorBytes } from '../../src/weights/safetensors.js';
+import { temporaryFolder } from '../support/folders.js';
+import { fixture } from '../support/needs.js';
+import { smallDetector } from '../support/small-detector.js';
+import { expectNoLeak } from '../support/tensors.js';
+
+function spoil(model, value = NaN) {
+  const weight = model.getLayer('b').weights.find(({ originalName }) => originalName === 'b/bn/beta');
+  tf.tidy(() => void weight.write(tf.concat([tf.slice(weight.read(), 1), [value]])));
+  return model;
+}
+
+const uses = {
+  compile: (model) => compile(model, { inputShape: [1, 32, 32, 3] }),
+  exportOnnx: (model) => exportOnnx(model, { imageSize: 32 }),
+  createDetector: (model) => createDetector(model, { imageSize: 32 }),
+};
+
+test.each(Object.keys(uses))('%s names a weight that has become NaN or infinite', async (name) => {
+  const model = smallDetector();
+  await uses[name](model);
+  for (const value of [NaN, -Infinity])
+    await expect(uses[name](spoil(model, value))).rejects.toThrow('the weight b/bn/beta is not finite');
+});
+
+test('a model that TensorFlow.js saved with a NaN is refused, and leaves nothing behind', async () => {
+  const folder = temporaryFolder();
+  await spoil(smallDetector()).save({
+    save({ modelTopology, weightSpecs: weights, weightData }) {
+      const json = { modelTopology, weightsManifest: [{ paths: ['weights.bin'], weights }] };
+      writeFileSync(join(folder, 'model.json'), JSON.stringify(json));
+      writeFileSync(join(folder, 'weights.bin'), new Uint8Array(weightData));
+    },
+  });
+  await expectNoLeak(() => expect(loadModel(folder)).rejects.toThrow(/model.json: .*b\/bn\/beta are not finite/));
+});
+
+test('any changed byte of a weights file is found, in a folder and among picked files', async () => {
+  const folder = temporaryFolder();
+  cpSync(fixture('saved-model-v1'), folder, { recursive: true });
+  const name = readdirSync(folder).find((file) => file.endsWith('.bin'));
+  const whole = readFileSync(join(folder, name));
+  const picked = () => ['model.json', name].map((file) => new File([readFileSync(join(folder, file))], file));
+  expect((await loadModel(picked())).countParams()).toBe(whole.length / 4);
+  await fc.assert(
+    fc.asyncProperty(fc.nat(whole.length - 1), async (at) => {
+      writeFileSync(join(folder, name), whole.with(at, whole[at] ^ 1));
+      for (const source of [folder, picked()])
+        await expect(loadModel(source)).rejects.toThrow(`the hash of ${name} differs`);
+    }),
+    { numRuns: 10 },
+  );
+});
+
+const withoutHash = () => Uint8Array.from(readFileSync(fixture('saved-model-v1-mobile/model.safetensors')));
+
+test('a changed safetensors file is refused by name', async () => {
+  const bytes = await encodeWithHash(decodeSafetensors(withoutHash()));
+  expect((await loadModel(bytes)).countParams()).toBe(tensorBytes(bytes).length / 4);
+  tensorBytes(bytes)[0] ^= 1;
+  await expect(loadModel([new File([bytes], 'mine.safetensors')])).rejects.toThrow(/^mine.safetensors: .*the hash/);
+});
+
+test('a file without a hash is refused if its weights are blank, or one is NaN', async () => {
+  const bytes = withoutHash();
+  tensorBytes(bytes).fill(0);
+  await expect(loadModel(bytes)).rejects.toThrow('overwritten with zeros');
+  tensorBytes(bytes).fill(255, 0, 4);
+  await expect(loadModel(bytes)).rejects.toThrow('a/expand/conv/kernel are not finite');
+});
