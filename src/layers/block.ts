@@ -5,6 +5,7 @@ import { messageOf } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { option, readOptions, type Rules } from '../support/options.js';
 import { deriveSeed, Random, randomSeed } from '../support/random.js';
+import { adopt, markedLosses } from './containers.js';
 import { Scope, type WeightDeclaration } from './scope.js';
 import { shapeList } from './wiring.js';
 
@@ -78,6 +79,7 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
       kernelRegularizer && 'config' in kernelRegularizer
         ? tf.regularizers.l1l2(kernelRegularizer.config)
         : kernelRegularizer;
+    adopt(this);
   }
 
   /** States what the layer computes. It is called again for each input shape, so it must have no side effects. */
@@ -130,7 +132,11 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     if (other) throw this.error(`inputs must be float32, but one is ${other.dtype}`);
     const features = tensors.map((tensor) => inputFeature(tensor.shape));
     const given = new Map(features.map((feature, index) => [feature, tensors[index]]));
-    return runFeatures([this.trace(features)], given, kwargs?.training === true)[0];
+    return runFeatures([this.trace(features)], given, this.trainable && kwargs?.training === true)[0];
+  }
+
+  override calculateLosses(): tf.Scalar[] {
+    return markedLosses(this);
   }
 
   override getConfig(): tf.serialization.ConfigDict {
