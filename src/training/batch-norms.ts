@@ -6,6 +6,7 @@ import { leafLayers } from '../models/walk.js';
 import { NORM_MOMENTUM } from '../ops/run.js';
 import { withDeviceErrors } from '../ops/webgpu/device.js';
 import type { WeightValues } from '../weights/model-weights.js';
+import { frozenLayers } from './freeze.js';
 import type { Learner } from './learner.js';
 import { forwardScenes } from './step.js';
 
@@ -16,9 +17,11 @@ interface BatchNorm {
   /** The share of a batch's statistics in the moving ones. */
   momentum: number;
   isOurs: boolean;
+  isFrozen: boolean;
 }
 
 function batchNormsOf(model: tf.LayersModel): BatchNorm[] {
+  const frozen = frozenLayers(model);
   return leafLayers(model).flatMap((layer) => {
     const isOurs = isBlock(layer);
     if (!isOurs && layer.getClassName() !== 'BatchNormalization') return [];
@@ -29,7 +32,8 @@ function batchNormsOf(model: tf.LayersModel): BatchNorm[] {
       .map((mean) => {
         const sibling = (name: string): tf.LayerVariable =>
           byName.get(mean.originalName.replace(/moving_mean$/, name))!;
-        return { beta: sibling('beta'), mean, variance: sibling('moving_variance'), momentum, isOurs };
+        const isFrozen = frozen.has(layer) || (isOurs && !sibling('gamma').trainable);
+        return { beta: sibling('beta'), mean, variance: sibling('moving_variance'), momentum, isOurs, isFrozen };
       });
   });
 }
@@ -47,7 +51,7 @@ export function isUntrained(model: tf.LayersModel, values: WeightValues): boolea
  */
 export function startingOffsets(model: tf.LayersModel, offset: number): WeightValues {
   const betas = batchNormsOf(model)
-    .filter(({ isOurs, beta }) => isOurs && beta.trainable)
+    .filter(({ isOurs, isFrozen, beta }) => isOurs && !isFrozen && beta.trainable)
     .map(({ beta }) => beta);
   return new Map(betas.map((beta) => [beta, new Float32Array(beta.shape[0]!).fill(offset)]));
 }
@@ -62,9 +66,8 @@ export async function calibrate(
   weights: WeightValues,
   batches: readonly Scene[][],
 ): Promise<WeightValues> {
-  // A frozen norm of ours keeps its statistics. A stock one never does.
   const statistics = batchNormsOf(model)
-    .filter(({ isOurs, beta, momentum }) => momentum > 0 && (!isOurs || beta.trainable))
+    .filter(({ isFrozen, momentum }) => momentum > 0 && !isFrozen)
     .flatMap(({ mean, variance, momentum }) => [mean, variance].map((weight) => ({ weight, momentum })));
   if (statistics.length === 0) return weights;
 

@@ -1,4 +1,4 @@
-import type * as tf from '@tensorflow/tfjs';
+import * as tf from '@tensorflow/tfjs';
 import { leafLayers } from '../models/walk.js';
 import { inDependencyOrder } from '../support/graph.js';
 import type { LearningOptions } from './options.js';
@@ -25,13 +25,38 @@ function matching(model: tf.LayersModel, pattern: string | RegExp): Layer[] {
   return layers.flatMap((layer) => ('layers' in layer ? leafLayers(layer as tf.LayersModel) : layer));
 }
 
-/** Freezes layers, and returns the way to undo that. */
+/** The layers that do not learn, by their own flag or by that of a model that holds them. */
+export function frozenLayers(model: tf.LayersModel): Set<Layer> {
+  return new Set(
+    model.layers.flatMap((layer) => {
+      if (!(layer instanceof tf.LayersModel)) return !model.trainable || !layer.trainable ? [layer] : [];
+      return model.trainable ? [...frozenLayers(layer)] : leafLayers(layer);
+    }),
+  );
+}
+
+/** A stock batch norm uses and records each batch's statistics even when frozen, unless it is told that this is inference. */
+function runAsInInference(layer: Layer): () => void {
+  const { call } = layer;
+  layer.call = (inputs, kwargs) => call.call(layer, inputs, { ...kwargs, training: false });
+  return () => (layer.call = call);
+}
+
+function freeze(layer: Layer): () => void {
+  const { trainable } = layer;
+  const flags = layer.weights.map((weight) => [weight, weight.trainable] as const);
+  layer.trainable = false;
+  return () => {
+    layer.trainable = trainable;
+    for (const [weight, flag] of flags) weight.trainable = flag;
+  };
+}
+
+/** Freezes layers, holds those that are frozen already as they are, and returns the way to undo both. */
 export function freezeLayers(model: tf.LayersModel, patterns: LearningOptions['freeze']): () => void {
-  const layers = [patterns ?? []]
-    .flat()
-    .flatMap((pattern) => matching(model, pattern))
-    .filter(({ trainable }) => trainable);
-  const setTrainable = (trainable: boolean): void => layers.forEach((layer) => (layer.trainable = trainable));
-  setTrainable(false);
-  return () => setTrainable(true);
+  const named = [patterns ?? []].flat().flatMap((pattern) => matching(model, pattern));
+  const undoing = [...new Set(named)].map(freeze);
+  // A layer without weights has nothing to hold, and a dropout goes on dropping.
+  for (const layer of frozenLayers(model)) if (layer.weights.length > 0) undoing.push(runAsInInference(layer));
+  return () => undoing.forEach((undo) => undo());
 }
