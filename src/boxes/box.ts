@@ -36,6 +36,10 @@ export function boxArea(box: Box): number {
   return (box[2] - box[0]) * (box[3] - box[1]);
 }
 
+export const shorterSide = (box: Box): number => Math.min(box[2] - box[0], box[3] - box[1]);
+
+export const longerSide = (box: Box): number => Math.max(box[2] - box[0], box[3] - box[1]);
+
 export function clipBox(box: Box, [left, top, right, bottom]: Box): Box {
   return [
     clamp(box[0], left, right),

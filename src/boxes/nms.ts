@@ -1,4 +1,6 @@
-import { type Box, boxAround, iou, type ScoredBox } from './box.js';
+import { range } from '../support/numbers.js';
+import { boxAround, iou, type LabelledBox, type ScoredBox } from './box.js';
+import { BoxGrid } from './box-grid.js';
 
 /** @inline */
 export interface NmsSettings {
@@ -6,10 +8,13 @@ export interface NmsSettings {
   scoreThreshold: number;
   /** A box that overlaps a better one by more is suppressed. Default 0.45, and 0.6 in `evaluate`. */
   iouThreshold: number;
-  /** For each picture or tile. Default 300. */
-  maxDetections: number;
-  /** Lets boxes of different classes suppress each other. */
-  classAgnostic: boolean;
+  /** For each picture or tile. Default: no limit, and in `evaluate` 300 or three times the most labels in a picture. */
+  maxDetections: number | undefined;
+  /**
+   * Whether boxes of different classes suppress each other. Default: only if they are so alike as to be one object,
+   * and not with `multiLabel`.
+   */
+  classAgnostic: boolean | undefined;
   /** Reports a box once for every class above the threshold, not only for its best. */
   multiLabel: boolean;
   /** The classes to keep. Default: all. */
@@ -19,37 +24,79 @@ export interface NmsSettings {
 /** Values in a decoded row before the class scores: centre x, centre y, width, height, objectness. */
 export const BOX_FIELDS = 5;
 
-function candidates(rows: Float32Array, classCount: number, settings: NmsSettings): ScoredBox[] {
-  const { scoreThreshold, multiLabel, classIds } = settings;
-  const found: ScoredBox[] = [];
-  const offer = (row: number, classId: number): void => {
-    // The loss does not train the class output of a one-class model.
-    const score = rows[row + 4] * (classCount === 1 ? 1 : rows[row + BOX_FIELDS + classId]);
-    if (score > scoreThreshold && (!classIds || classIds.includes(classId))) {
-      found.push({ box: boxAround(rows[row], rows[row + 1], rows[row + 2], rows[row + 3]), score, classId });
-    }
-  };
-  for (let row = 0; row < rows.length; row += BOX_FIELDS + classCount) {
-    if (!(rows[row + 4] > scoreThreshold)) continue;
-    let best = 0;
-    for (let classId = 0; classId < classCount; classId++) {
-      if (multiLabel) offer(row, classId);
-      if (rows[row + BOX_FIELDS + classId] > rows[row + BOX_FIELDS + best]) best = classId;
-    }
-    if (!multiLabel) offer(row, best);
-  }
-  return found;
+/** Boxes of two classes that overlap by more are two guesses at one object. Real objects hardly ever do. */
+export const SAME_OBJECT_IOU = 0.7;
+
+/** The IoU above which a box gives way to a better one of its own class, and to one of another. */
+export interface OverlapLimits {
+  within: number;
+  across: number;
 }
+
+export function overlapLimits({ iouThreshold, classAgnostic, multiLabel }: NmsSettings): OverlapLimits {
+  if (classAgnostic) return { within: iouThreshold, across: iouThreshold };
+  const isPerClass = multiLabel || classAgnostic === false;
+  return { within: iouThreshold, across: isPerClass ? 1 : Math.max(iouThreshold, SAME_OBJECT_IOU) };
+}
+
+/** The first `limit` of the boxes that no earlier kept one overlaps too much. */
+export function suppress<Item extends LabelledBox>(
+  bestFirst: readonly Item[],
+  { within, across }: OverlapLimits,
+  limit = Infinity,
+): Item[] {
+  const kept: Item[] = [];
+  const grid = new BoxGrid<Item>(bestFirst);
+  for (const item of bestFirst) {
+    const { box, classId } = item;
+    if (grid.some(box, (better) => iou(better.box, box) > (better.classId === classId ? within : across))) continue;
+    grid.add(box, item);
+    if (kept.push(item) === limit) break;
+  }
+  return kept;
+}
+
+interface Candidate extends ScoredBox {
+  row: number;
+}
+
+const byFallingScore = (a: Candidate, b: Candidate): number =>
+  b.score - a.score || a.row - b.row || a.classId - b.classId;
 
 /** Greedy non-maximum suppression over one image's decoded rows. The result is in order of falling score. */
 export function nonMaxSuppression(rows: Float32Array, classCount: number, settings: NmsSettings): ScoredBox[] {
-  const kept: ScoredBox[] = [];
-  const keptByClass: Box[][] = [];
-  for (const candidate of candidates(rows, classCount, settings).sort((a, b) => b.score - a.score)) {
-    const rivals = (keptByClass[settings.classAgnostic ? 0 : candidate.classId] ??= []);
-    if (rivals.some((rival) => iou(rival, candidate.box) > settings.iouThreshold)) continue;
-    rivals.push(candidate.box);
-    if (kept.push(candidate) === settings.maxDetections) break;
+  const { scoreThreshold, multiLabel, maxDetections = Infinity } = settings;
+  const limits = overlapLimits(settings);
+  const everyClass = range(classCount);
+  const wanted = everyClass.filter((classId) => settings.classIds?.includes(classId) ?? true);
+  const isWanted = new Set(wanted);
+  let kept: Candidate[] = [];
+
+  /** Adds the boxes that survive when each row takes the best of `choices`. */
+  function select(choices: readonly number[]): void {
+    const scoreToBeat = kept[maxDetections - 1]?.score ?? 0;
+    const candidates: Candidate[] = [];
+    for (let row = 0; row < rows.length; row += BOX_FIELDS + classCount) {
+      if (!(rows[row + 4] > scoreThreshold)) continue;
+      const first = row + BOX_FIELDS;
+      let classId = choices[0];
+      for (const choice of choices) if (rows[first + choice] > rows[first + classId]) classId = choice;
+      // The loss does not train the class output of a one-class model.
+      const score = rows[row + 4] * (classCount === 1 ? 1 : rows[first + classId]);
+      if (score > scoreThreshold && score >= scoreToBeat && isWanted.has(classId))
+        candidates.push({
+          box: boxAround(rows[row], rows[row + 1], rows[row + 2], rows[row + 3]),
+          score,
+          classId,
+          row,
+        });
+    }
+    kept = kept.concat(suppress(candidates.sort(byFallingScore), limits, maxDetections));
+    if (kept.length >= maxDetections) kept = kept.sort(byFallingScore).slice(0, maxDetections);
   }
-  return kept;
+
+  // Classes that cannot suppress each other take turns, so that there is never a candidate for each row and class.
+  if (multiLabel && limits.across === 1) for (const classId of wanted) select([classId]);
+  else select(multiLabel ? wanted : everyClass);
+  return kept.sort(byFallingScore).map(({ box, score, classId }) => ({ box, score, classId }));
 }

@@ -1,5 +1,14 @@
-import { boundsOf, type Box, boxArea, clipBox, type LabelledBox, type Size } from '../boxes/box.js';
-import { range, sum } from '../support/numbers.js';
+import {
+  boundsOf,
+  type Box,
+  boxArea,
+  clipBox,
+  type LabelledBox,
+  longerSide,
+  shorterSide,
+  type Size,
+} from '../boxes/box.js';
+import { largest, range, sum } from '../support/numbers.js';
 import { option, type Rules } from '../support/options.js';
 import { Random } from '../support/random.js';
 import { scaleHsv } from './colour.js';
@@ -64,7 +73,10 @@ export interface SceneJob {
   seed: number;
 }
 
-function zoomRange({ scale }: Augmentation): readonly number[] {
+/** A box with a side of this many pixels or fewer is not learned from. */
+export const MIN_BOX_SIDE = 2;
+
+export function zoomRange({ scale }: Augmentation): readonly number[] {
   return typeof scale === 'number' ? [1 - scale, 1 + scale] : scale;
 }
 
@@ -83,7 +95,7 @@ function layOut(sizes: readonly Size[], frame: Size, random: Random): Placement[
   const reach = count === 1 ? 0 : 0.5;
   const [middleX, middleY] = [frame.width, frame.height].map((side) => side * random.uniform(-reach, reach));
   const rows = range(count).map((row) => sizes.slice(row * count, (row + 1) * count));
-  const heights = rows.map((row) => Math.max(...row.map(({ height }) => height)));
+  const heights = rows.map((row) => largest(row.map(({ height }) => height)));
   // Where an item starts, measured from the middle of its line: a seam, or the centre of the middle item.
   const startOf = (lengths: number[], index: number): number =>
     sum(lengths.slice(0, index)) - sum(lengths.slice(0, count >> 1)) - (count % 2) * (lengths[count >> 1] / 2);
@@ -104,9 +116,8 @@ function layOut(sizes: readonly Size[], frame: Size, random: Random): Placement[
 
 /** Whether enough is left of a box to learn from. */
 function survives(visible: Box, whole: Box): boolean {
-  const sides = [visible[2] - visible[0], visible[3] - visible[1]];
-  const shorter = Math.min(...sides);
-  return shorter > 2 && Math.max(...sides) / shorter < 20 && boxArea(visible) > 0.1 * boxArea(whole);
+  const shorter = shorterSide(visible);
+  return shorter > MIN_BOX_SIDE && longerSide(visible) / shorter < 20 && boxArea(visible) > 0.1 * boxArea(whole);
 }
 
 function placeObjects(tile: Tile, [left, top, right, bottom]: Placement, frame: Size): LabelledBox[] {

@@ -13,6 +13,9 @@ export interface SampleObject extends LabelledBox {
 export const trainingTargets = ({ objects }: Pick<Sample, 'objects'>): LabelledBox[] =>
   objects.filter(({ crowd }) => !crowd).map(({ box, classId }) => ({ box: [...box], classId }));
 
+export const hasScorableBox = (samples: readonly Sample[]): boolean =>
+  samples.some(({ objects }) => objects.some(({ crowd, difficult }) => !crowd && !difficult));
+
 /** One labelled picture. Its boxes are in the pixels of the upright picture. */
 export interface Sample extends Size {
   path?: string;
@@ -40,10 +43,14 @@ export interface Dataset {
   warnings: string[];
 }
 
+export function listOfSamples(samples: readonly Sample[], listName: string): readonly Sample[] {
+  if (!Array.isArray(samples)) throw new Error(`${listName} must be a list of samples.`);
+  return samples;
+}
+
 /** Refuses labels that a model with `classCount` classes cannot learn or be scored on. */
 export function checkSamples(samples: readonly Sample[], classCount: number, listName: string): void {
-  if (!Array.isArray(samples)) throw new Error(`${listName} must be a list of samples.`);
-  samples.forEach(({ path, objects }: Sample, index) => {
+  samples.forEach(({ path, objects }, index) => {
     const name = path ?? `${listName}[${index}]`;
     for (const { box, classId } of objects) {
       if (!(Number.isInteger(classId) && classId >= 0 && classId < classCount)) {

@@ -1,4 +1,5 @@
 import type { Size } from '../boxes/box.js';
+import { bytesOf, sha256 } from '../support/bytes.js';
 import { readSample, type Sample } from './dataset.js';
 import type { RgbImage } from './image.js';
 import { planLetterbox } from './letterbox.js';
@@ -12,6 +13,8 @@ const LANES = 4;
  * every epoch reads every picture, so eviction would only trade one miss for another.
  */
 export class ImageCache {
+  /** Of each picture that has been read. Equal pictures have equal ones. */
+  readonly digests = new Map<Sample, string>();
   private readonly images = new Map<Sample, Promise<RgbImage>>();
   private readonly lanes: Promise<unknown>[] = Array(LANES).fill(Promise.resolve());
   private bytes = 0;
@@ -35,7 +38,13 @@ export class ImageCache {
     return kept;
   }
 
-  private load(sample: Sample, size: Size): Promise<RgbImage> {
+  private async load(sample: Sample, size: Size): Promise<RgbImage> {
+    const image = await this.decode(sample, size);
+    if (!this.digests.has(sample)) this.digests.set(sample, await sha256(bytesOf(image.data)));
+    return image;
+  }
+
+  private decode(sample: Sample, size: Size): Promise<RgbImage> {
     const { width, height, readPixels } = sample;
     const path = readPixels.file;
     const decoding = path && this.tasks.readFile({ path, labelledSize: { width, height }, size });

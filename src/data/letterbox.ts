@@ -45,8 +45,9 @@ export function applyLetterbox(image: RgbImage, { resized, frame, left, top }: L
   return result;
 }
 
-/** Maps a box in the frame back to the source. It uses the unrounded padding, as YOLOv7 does. */
-export function boxInSource(box: Box, { source, scale, frame }: Letterbox): Box {
-  const padding = [(frame.width - source.width * scale) / 2, (frame.height - source.height * scale) / 2];
-  return clipBox(box.map((value, index) => (value - padding[index % 2]) / scale) as Box, boundsOf(source));
+/** Maps a box in the frame back to the source, by the whole pixels that the picture was really given. */
+export function boxInSource(box: Box, { source, resized, left, top }: Letterbox): Box {
+  const toX = (x: number): number => ((x - left) * source.width) / resized.width;
+  const toY = (y: number): number => ((y - top) * source.height) / resized.height;
+  return clipBox([toX(box[0]), toY(box[1]), toX(box[2]), toY(box[3])], boundsOf(source));
 }

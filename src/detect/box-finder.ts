@@ -4,6 +4,7 @@ import { compile, type CompiledModel } from '../compile/compile.js';
 import { type RgbImage, stackImages } from '../data/image.js';
 import type { DetectorInfo } from '../models/detector-info.js';
 import { withDeviceErrors } from '../ops/webgpu/device.js';
+import { nextTurn } from '../support/event-loop.js';
 import { range } from '../support/numbers.js';
 import { decodeHeads, readHeads } from './decode.js';
 import type { Frame } from './frames.js';
@@ -20,6 +21,11 @@ function batchOf(frames: readonly Frame[]): tf.Tensor {
   const images = frames.map(({ image }) => image);
   if (!images.some(isTensor)) return upload(images as RgbImage[]);
   return tf.concat(images.map((image) => (isTensor(image) ? image : upload([image]))));
+}
+
+export interface Search {
+  scoreThreshold: number;
+  signal: AbortSignal | undefined;
 }
 
 /** Enough for landscape, portrait and square pictures. Each shape holds its own copy of the weights. */
@@ -56,9 +62,13 @@ export class BoxFinder {
   }
 
   /** Runs frames of one size. Filling them up to `batchSize` costs less than compiling for their own number. */
-  async find(frames: readonly Frame[], batchSize: number, minScore: number): Promise<Candidates[]> {
+  async find(frames: readonly Frame[], batchSize: number, { scoreThreshold, signal }: Search): Promise<Candidates[]> {
     const filled = range(batchSize).map((index) => frames[index] ?? frames[0]);
-    const decoding = this.turn.then(() => this.decodedRows(filled, minScore));
+    const decoding = this.turn.then(async () => {
+      await nextTurn();
+      signal?.throwIfAborted();
+      return this.decodedRows(filled, scoreThreshold);
+    });
     this.turn = decoding.catch(() => {});
     const rows = await decoding;
     return frames.map(({ letterbox }, index) => ({ letterbox, rows: rows[index] }));

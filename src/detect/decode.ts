@@ -60,19 +60,23 @@ export function decodeBox(head: Head, slot: Slot): [centreX: number, centreY: nu
  */
 export function decodeHeads(heads: readonly Head[], image: number, minObjectness = 0): Float32Array {
   const minLogit = Math.log(minObjectness / (1 - minObjectness));
-  const values: number[] = [];
+  const found: { head: Head; slot: Slot }[] = [];
   for (const head of heads) {
     const slot = { image, anchor: 0, row: 0, column: 0 };
     for (slot.anchor = 0; slot.anchor < head.anchors.length; slot.anchor++) {
       for (slot.row = 0; slot.row < head.rows; slot.row++) {
-        for (slot.column = 0; slot.column < head.columns; slot.column++) {
-          const at = offsetOf(head, slot);
-          if (head.logits[at + 4] < minLogit) continue;
-          values.push(...decodeBox(head, slot));
-          for (let field = BOX_FIELDS - 1; field < head.fields; field++) values.push(sigmoid(head.logits[at + field]));
-        }
+        for (slot.column = 0; slot.column < head.columns; slot.column++)
+          if (head.logits[offsetOf(head, slot) + 4] >= minLogit) found.push({ head, slot: { ...slot } });
       }
     }
   }
-  return Float32Array.from(values);
+
+  const { fields } = heads[0];
+  const values = new Float32Array(found.length * fields);
+  found.forEach(({ head, slot }, row) => {
+    const [from, to] = [offsetOf(head, slot), row * fields];
+    values.set(decodeBox(head, slot), to);
+    for (let field = BOX_FIELDS - 1; field < fields; field++) values[to + field] = sigmoid(head.logits[from + field]);
+  });
+  return values;
 }

@@ -2,8 +2,8 @@ import type * as tf from '@tensorflow/tfjs';
 import { boundsOf, type ImageSize, type ScoredBox, sizeOf } from '../boxes/box.js';
 import type { NmsSettings } from '../boxes/nms.js';
 import { describeDetector, type DetectorInfo, imageSizeRule } from '../models/detector-info.js';
-import { option, readOptions } from '../support/options.js';
-import { BoxFinder } from './box-finder.js';
+import { option, readOptions, signalRule } from '../support/options.js';
+import { BoxFinder, type Search } from './box-finder.js';
 import { type Frame, frameOf, framePixels, type Framing } from './frames.js';
 import { type Candidates, selectBoxes, selectFromTiles, type TileCandidates } from './scan.js';
 import { finderRules, type FinderSettings, selectionRules } from './settings.js';
@@ -44,6 +44,8 @@ export type SelectOptions = Partial<NmsSettings>;
 export interface DetectOptions extends SelectOptions {
   /** Looks at overlapping tiles, for objects that would be too small in the reduced picture. */
   tiles?: boolean | TileOptions;
+  /** Ends the work after the current batch, with the signal's reason as the error. */
+  signal?: AbortSignal;
 }
 
 /** A picture that the model has looked at. Boxes can be selected from it again and again, without the model. */
@@ -121,10 +123,12 @@ export class Detector {
 
   private async scanAll(sources: readonly ImageSource[], options?: DetectOptions): Promise<Scan[]> {
     const { classes } = this.info;
-    const { tiles, ...settings } = readOptions('detect', options, {
+    const { tiles, signal, ...settings } = readOptions('detect', options, {
       ...selectionRules(this.info, this.settings),
       tiles: option.boolean().or(option.object<TileOptions>()).default(false),
+      signal: signalRule,
     });
+    const search = { scoreThreshold: settings.scoreThreshold, signal };
     const scanOf = (select: (own: NmsSettings) => ScoredBox[]): Scan => ({
       select: (own) =>
         select(readOptions('select', own, selectionRules(this.info, settings))).map((found) => ({
@@ -134,7 +138,7 @@ export class Detector {
     });
 
     if (!tiles) {
-      const candidates = await this.look(sources, (source) => frameOf(source, this.framing), settings.scoreThreshold);
+      const candidates = await this.look(sources, (source) => frameOf(source, this.framing), search);
       return candidates.map((one) => scanOf((own) => selectBoxes(one, classes.length, own)));
     }
     const tiling = readTileOptions(tiles === true ? {} : tiles, this.settings.imageSize);
@@ -148,7 +152,7 @@ export class Detector {
       const candidates = await this.look(
         regions,
         (region) => framePixels(cropImage(image, region), this.framing),
-        settings.scoreThreshold,
+        search,
         onBatch,
       );
       const seen = candidates.map((one, index): TileCandidates => ({ ...one, region: regions[index] }));
@@ -161,7 +165,7 @@ export class Detector {
   private async look<Item>(
     items: readonly Item[],
     toFrame: (item: Item) => Frame | Promise<Frame>,
-    minScore: number,
+    search: Search,
     onBatch?: (done: number) => unknown,
   ): Promise<Candidates[]> {
     const batchSize = items.length === 1 || this.settings.minimalRectangle ? 1 : this.settings.batchSize;
@@ -169,7 +173,7 @@ export class Detector {
     while (candidates.length < items.length) {
       const making = items.slice(candidates.length, candidates.length + batchSize).map(async (item) => toFrame(item));
       try {
-        candidates.push(...(await this.finder.find(await Promise.all(making), batchSize, minScore)));
+        for (const one of await this.finder.find(await Promise.all(making), batchSize, search)) candidates.push(one);
       } finally {
         for (const made of await Promise.allSettled(making))
           if ('value' in made && isTensor(made.value.image)) made.value.image.dispose();

@@ -36,5 +36,7 @@ export function selectFromTiles(
       box: found.box.map((edge, side) => edge + tile.region[side % 2]) as Box,
     })),
   }));
-  return mergeViews(views, image, settings.classAgnostic).filter(({ score }) => score > settings.scoreThreshold);
+  return mergeViews(views, image, settings.classAgnostic ?? false).filter(
+    ({ score }) => score > settings.scoreThreshold,
+  );
 }

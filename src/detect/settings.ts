@@ -24,12 +24,12 @@ export function selectionRules(info: DetectorInfo, defaults: Thresholds & Partia
     scoreThreshold: option.between(0, 1).default(defaults.scoreThreshold),
     iouThreshold: option.between(0, 1).default(defaults.iouThreshold),
     multiLabel: option.boolean().default(defaults.multiLabel),
-    maxDetections: option.integer().default(defaults.maxDetections ?? 300),
-    classAgnostic: option.boolean().default(defaults.classAgnostic ?? false),
+    maxDetections: option.integer().optional().default(defaults.maxDetections),
+    classAgnostic: option.boolean().optional().default(defaults.classAgnostic),
     classIds: option.list(classIdRule(info)).optional().default(defaults.classIds),
   };
 }
 
-export function finderRules(info: DetectorInfo, defaults: Thresholds): Rules<FinderSettings> {
+export function finderRules(info: DetectorInfo, defaults: Thresholds & Partial<NmsSettings>): Rules<FinderSettings> {
   return { ...selectionRules(info, defaults), compile: option.boolean().default(true), precision: precisionRule };
 }

@@ -10,7 +10,7 @@ import { describeDetector, headsOf, imageSizeRule } from '../models/detector-inf
 import { leafLayers, runLayer, walkModel } from '../models/walk.js';
 import { takeValues } from '../ops/tensors.js';
 import { withDeviceErrors } from '../ops/webgpu/device.js';
-import { range, sigmoid } from '../support/numbers.js';
+import { largest, range, sigmoid } from '../support/numbers.js';
 import { option, readOptions } from '../support/options.js';
 import { type HeatMap, type Input, inputOf, overSource } from './heat-map.js';
 
@@ -51,7 +51,7 @@ function chooseLogits(heads: Head[], letterbox: Letterbox, { classId, detection 
         return [];
       const at = offsetOf(head, slot);
       const classLogits = head.logits.subarray(at + BOX_FIELDS, at + head.fields);
-      const own = detection?.classId ?? classId ?? classLogits.indexOf(Math.max(...classLogits));
+      const own = detection?.classId ?? classId ?? classLogits.indexOf(largest(classLogits));
       // The class output of a one-class model is never trained.
       const places = classCount > 1 ? [at + 4, at + BOX_FIELDS + own] : [at + 4];
       return { level, places, score: places.reduce((score, place) => score * sigmoid(head.logits[place]), 1) };

@@ -47,7 +47,7 @@ type WeightedMap = (copies: Int32Array) => number[];
 /** Matching is done once, since it never looks past one image. */
 function weightedMap({ images: unordered, settings: options }: MetricsAccumulator): WeightedMap {
   const images = inIdOrder(unordered);
-  const settings = { ...matchSettingsOf(options), areaRanges: [ANY_AREA] };
+  const settings = { ...matchSettingsOf(options, images), areaRanges: [ANY_AREA] };
   const tables = tabulate(images, options.classes.length, settings);
   return (copies) => {
     const labels = new Int32Array(tables.length);
@@ -138,7 +138,7 @@ function checkComparable(baseline: MetricsAccumulator, candidate: MetricsAccumul
     const name = show((ours[differing] ?? theirs[differing]).id ?? differing);
     throw new Error(`compareModels: both models need the same images and labels, but they differ at image ${name}.`);
   }
-  for (const key of ['classes', 'protocol', 'vocPlusOne', 'v5Metric'] as const) {
+  for (const key of ['classes', 'protocol', 'maxDetectionsPerClass', 'vocPlusOne', 'v5Metric'] as const) {
     if (show(baseline.settings[key]) !== show(candidate.settings[key]))
       throw new Error(`compareModels: both models need the same ${key}.`);
   }

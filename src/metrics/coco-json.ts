@@ -1,5 +1,6 @@
 import { show } from '../support/options.js';
 import { MetricsAccumulator } from './accumulator.js';
+import { protocols } from './protocols.js';
 import type { Label, Prediction } from './read-image.js';
 import type { ScoringOptions } from './settings.js';
 import type { Metrics } from './summarize.js';
@@ -81,7 +82,10 @@ export function accumulateCoco(
   };
 
   const classes = categories.map(({ id, name }) => String(name ?? id));
-  const accumulator = new MetricsAccumulator({ ...options, classes, boxFormat: 'xywh' });
+  // COCO's own files are scored as pycocotools does, however many labels they have.
+  const limit = (options.protocol ?? 'coco') === 'coco' ? protocols.coco.maxDetections : undefined;
+  const maxDetectionsPerClass = options.maxDetectionsPerClass ?? limit;
+  const accumulator = new MetricsAccumulator({ ...options, maxDetectionsPerClass, classes, boxFormat: 'xywh' });
   accumulator.reserve(images.length, annotations.length + results.length);
   images.forEach(({ id, width, height }, index) => {
     // Converters write 0 for a size that they do not know.
@@ -100,7 +104,7 @@ export function accumulateCoco(
 export function evaluateCoco(
   groundTruth: CocoGroundTruth,
   results: readonly CocoResult[],
-  options: Pick<ScoringOptions, 'countThreshold'> = {},
+  options: Pick<ScoringOptions, 'countThreshold' | 'multiLabel' | 'maxDetectionsPerClass'> = {},
 ): Metrics & { stats: number[] } {
   const metrics = accumulateCoco(groundTruth, results, options).compute();
   if (!metrics.stats)

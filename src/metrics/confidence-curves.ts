@@ -1,4 +1,4 @@
-import { mean, range } from '../support/numbers.js';
+import { mean, range, smallest } from '../support/numbers.js';
 import { type ClassTable, rank } from './class-table.js';
 import type { Protocol } from './protocols.js';
 
@@ -46,7 +46,7 @@ export function breakEvenPoint({ precision, recall }: ConfidenceCurves): { value
   const gaps = recall.map((value, k) => value - precision[k]);
   const crossing = gaps.findIndex((gap, k) => gap >= 0 && gaps[k + 1] < 0);
   const distances = gaps.map((gap, k) => (recall[k] > 0 ? Math.abs(gap) : Infinity));
-  const k = crossing >= 0 ? crossing : distances.indexOf(Math.min(...distances));
+  const k = crossing >= 0 ? crossing : distances.indexOf(smallest(distances));
   const share = crossing >= 0 ? gaps[k] / (gaps[k] - gaps[k + 1]) : 0;
   const at = (curve: number[]): number => curve[k] + (share && share * (curve[k + 1] - curve[k]));
   // Without a crossing, the lower of the two is what the model does reach in both.

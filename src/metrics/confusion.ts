@@ -2,28 +2,27 @@ import { range } from '../support/numbers.js';
 import { measurer, overlap } from './overlap.js';
 import { protocols } from './protocols.js';
 import { CROWD, type ImageRecord } from './records.js';
-import { byFallingScore } from './score-order.js';
 
 export const PAIRING_IOU = 0.45;
 
 /**
- * Counts by [predicted][true] class, with the background last. Each detection above the threshold keeps its
+ * Counts by [predicted][true] class, with the background last. Each counted detection keeps its
  * closest label of any class, and each label then keeps its closest detection. Ties go to the last label and
  * to the higher score.
  */
 export function confusionMatrix(
   images: readonly ImageRecord[],
+  counted: readonly number[][],
   classCount: number,
-  scoreThreshold: number,
 ): number[][] {
   const matrix = range(classCount + 1).map(() => Array<number>(classCount + 1).fill(0));
   const [measureLabels, measure] = [measurer(protocols.yolov7), measurer(protocols.yolov7)];
-  for (const image of images) {
+  for (const [position, image] of images.entries()) {
     const { labels, detections } = image;
     const [labelBoxes, boxes] = [measureLabels(labels, image), measure(detections, image)];
     const suitors = Array.from(labels.flags, () => ({ classId: classCount, iou: 0 }));
 
-    for (const detection of byFallingScore(detections, scoreThreshold)) {
+    for (const detection of counted[position]) {
       let closest = -1;
       let iou = PAIRING_IOU;
       for (let label = suitors.length - 1; label >= 0; label--) {

@@ -1,4 +1,8 @@
-import { CROWD, type ImageRecord } from './records.js';
+import type { Box } from '../boxes/box.js';
+import { SAME_OBJECT_IOU, suppress } from '../boxes/nms.js';
+import { BOX_STRIDE, CROWD, type ImageRecord } from './records.js';
+import { byFallingScore } from './score-order.js';
+import type { MetricsSettings } from './settings.js';
 
 /** How well the number of detections in an image gives the number of objects, wherever the boxes lie. */
 export interface ClassCount {
@@ -13,23 +17,37 @@ export interface ClassCount {
   rootMeanSquareError: number;
 }
 
+/** The positions of the detections that the counts and the confusion matrix take, by falling score. */
+export function countedDetections(
+  { detections }: ImageRecord,
+  { countThreshold, multiLabel }: MetricsSettings,
+): number[] {
+  const positions = byFallingScore(detections, countThreshold);
+  if (!multiLabel) return positions;
+  const boxes = positions.map((position) => ({
+    position,
+    classId: detections.classIds[position],
+    box: Array.from(detections.coordinates.subarray(position * BOX_STRIDE, position * BOX_STRIDE + 4)) as Box,
+  }));
+  return suppress(boxes, { within: 1, across: SAME_OBJECT_IOU }).map(({ position }) => position);
+}
+
 export function countingErrors(
   images: readonly ImageRecord[],
+  counted: readonly number[][],
   classes: readonly string[],
-  scoreThreshold: number,
 ): ClassCount[] {
   const totals = classes.map(() => ({ labelled: 0, detected: 0, absolute: 0, square: 0, inImage: 0 }));
-  for (const { labels, detections } of images) {
+  for (const [image, { labels, detections }] of images.entries()) {
     labels.classIds.forEach((classId, label) => {
       if (labels.flags[label] === CROWD) return;
       totals[classId].labelled++;
       totals[classId].inImage--;
     });
-    detections.classIds.forEach((classId, detection) => {
-      if (detections.scores[detection] <= scoreThreshold) return;
-      totals[classId].detected++;
-      totals[classId].inImage++;
-    });
+    for (const detection of counted[image]) {
+      totals[detections.classIds[detection]].detected++;
+      totals[detections.classIds[detection]].inImage++;
+    }
     for (const total of totals) {
       total.absolute += Math.abs(total.inImage);
       total.square += total.inImage ** 2;

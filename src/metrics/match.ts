@@ -78,7 +78,7 @@ function settle(
   return outcome;
 }
 
-function labelsByClass({ labels }: ImageRecord, keepCrowds: boolean): Map<number, number[]> {
+export function labelsByClass({ labels }: ImageRecord, keepCrowds: boolean): Map<number, number[]> {
   const kept = [...labels.flags.keys()].filter((label) => keepCrowds || labels.flags[label] !== CROWD);
   return groupBy(kept, (label) => labels.classIds[label]);
 }

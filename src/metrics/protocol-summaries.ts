@@ -6,10 +6,11 @@ import { IOU_THRESHOLDS, protocols } from './protocols.js';
 import { type Ranking, recallSamples, stepPrecision } from './ranking.js';
 import type { ImageRecord } from './records.js';
 
-export const COCO_STAT_NAMES = ['AP', 'AP50', 'AP75', 'APs', 'APm', 'APl', 'AR1', 'AR10', 'AR100', 'ARs', 'ARm', 'ARl'];
+export const cocoStatNames = (limit = protocols.coco.maxDetections): string[] =>
+  `AP AP50 AP75 APs APm APl AR1 AR10 AR${limit} ARs ARm ARl`.split(' ');
 
 /** pycocotools' twelve numbers, in its order. -1 means that there was nothing to average. */
-export function cocoStats(tables: readonly ClassTable[]): number[] {
+export function cocoStats(tables: readonly ClassTable[], limit: number): number[] {
   const rankings = (areaRange: number, maxDetections: number): Ranking[][] =>
     tables
       .filter((table) => table.labels[areaRange] > 0)
@@ -18,7 +19,7 @@ export function cocoStats(tables: readonly ClassTable[]): number[] {
   const precision = (list: Ranking[]): number => average(list.map(protocols.coco.averagePrecision));
   const recall = (list: Ranking[]): number => average(list.map(({ hitRanks, labels }) => hitRanks.length / labels));
 
-  const [all, ...bySize] = [0, 1, 2, 3].map((areaRange) => rankings(areaRange, 100));
+  const [all, ...bySize] = [0, 1, 2, 3].map((areaRange) => rankings(areaRange, limit));
   const atIou = (threshold: number): Ranking[] => all.map((list) => list[IOU_THRESHOLDS.indexOf(threshold)]);
   const sizes = bySize.map((list) => list.flat());
   return [

@@ -1,4 +1,4 @@
-import { mean } from '../support/numbers.js';
+import { largest, mean } from '../support/numbers.js';
 import { type ClassTable, rank, tabulate } from './class-table.js';
 import {
   breakEvenPoint,
@@ -8,7 +8,7 @@ import {
   meanCurve,
 } from './confidence-curves.js';
 import { confusionMatrix } from './confusion.js';
-import { type ClassCount, countingErrors } from './counting.js';
+import { type ClassCount, countedDetections, countingErrors } from './counting.js';
 import { cocoStats, type VocSummary, vocSummary } from './protocol-summaries.js';
 import { IOU_THRESHOLDS, type Protocol, type ProtocolName } from './protocols.js';
 import { RECALL_SAMPLES } from './ranking.js';
@@ -59,6 +59,8 @@ export interface Metrics {
   /** Counts by [predicted][true] class, with the background last. */
   confusionMatrix: number[][];
   counting: ClassCount[];
+  /** COCO protocol only: the detections that were scored in each image and class. */
+  maxDetectionsPerClass?: number;
   /** COCO protocol only: pycocotools' twelve numbers in its order, with -1 where there was nothing to average. */
   stats?: number[];
   /** VOC protocol only. */
@@ -82,7 +84,8 @@ function averagePrecisions(table: ClassTable, protocol: Protocol): AveragePrecis
 
 export function summarize(images: readonly ImageRecord[], settings: MetricsSettings): Metrics {
   const { classes, countThreshold } = settings;
-  const protocol = matchSettingsOf(settings);
+  const protocol = matchSettingsOf(settings, images);
+  const counted = images.map((image) => countedDetections(image, settings));
   const tables = tabulate(images, classes.length, protocol);
   const labelled = [...tables.keys()].filter((classId) => tables[classId].labels[0] > 0);
   const classCurves = labelled.map((classId) => confidenceCurves(tables[classId], protocol));
@@ -93,7 +96,7 @@ export function summarize(images: readonly ImageRecord[], settings: MetricsSetti
     );
   const curves = { precision: overall('precision'), recall: overall('recall'), f1: overall('f1') };
 
-  const best = curves.f1.indexOf(Math.max(...curves.f1));
+  const best = curves.f1.indexOf(largest(curves.f1));
   const atBest = ({ precision, recall, f1 }: ConfidenceCurves): Record<keyof ConfidenceCurves, number> => ({
     precision: precision[best],
     recall: recall[best],
@@ -125,9 +128,12 @@ export function summarize(images: readonly ImageRecord[], settings: MetricsSetti
     curves,
     breakEven: breakEvenPoint(curves),
     countThreshold,
-    confusionMatrix: confusionMatrix(images, classes.length, countThreshold),
-    counting: countingErrors(images, classes, countThreshold),
-    ...(settings.protocol === 'coco' && { stats: cocoStats(tables) }),
+    confusionMatrix: confusionMatrix(images, counted, classes.length),
+    counting: countingErrors(images, counted, classes),
+    ...(settings.protocol === 'coco' && {
+      maxDetectionsPerClass: protocol.maxDetections,
+      stats: cocoStats(tables, protocol.maxDetections),
+    }),
     ...(settings.protocol === 'voc' && { voc: vocSummary(images, classes.length, protocol, settings.vocIouThreshold) }),
   };
 }

@@ -1,6 +1,6 @@
 import { sum } from '../support/numbers.js';
 import { printable } from '../support/text.js';
-import { COCO_STAT_NAMES } from './protocol-summaries.js';
+import { cocoStatNames } from './protocol-summaries.js';
 import type { Metrics } from './summarize.js';
 
 const HEADINGS = ['labels', 'P', 'R', 'F1', 'AP50', 'AP75', 'AP50:95'];
@@ -30,8 +30,8 @@ export function formatMetrics(metrics: Metrics): string {
       ),
     ),
   ];
-  if (stats)
-    lines.push(stats.map((value, index) => `${COCO_STAT_NAMES[index]} ${value < 0 ? '-' : fixed(value)}`).join(', '));
+  const names = cocoStatNames(metrics.maxDetectionsPerClass);
+  if (stats) lines.push(stats.map((value, index) => `${names[index]} ${value < 0 ? '-' : fixed(value)}`).join(', '));
   if (voc)
     lines.push(
       `At IoU ${voc.iouThreshold}: all-point AP ${fixed(voc.allPoint)}, 11-point AP ${fixed(voc.elevenPoint)}`,

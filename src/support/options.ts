@@ -67,6 +67,11 @@ export const option = {
     ),
 };
 
+export const signalRule = new Rule<AbortSignal>(
+  'an AbortSignal',
+  (value) => 'throwIfAborted' in Object(value),
+).optional();
+
 export function show(value: unknown): string {
   return typeof value === 'object' || typeof value === 'string' ? JSON.stringify(value) : String(value);
 }

@@ -1,10 +1,11 @@
 import type { Size } from '../boxes/box.js';
+import { MIN_BOX_SIDE } from '../data/augment.js';
 import { type Sample, trainingTargets } from '../data/dataset.js';
 import { planLetterbox } from '../data/letterbox.js';
 import type { Anchors } from '../layers/detection-head.js';
 import type { HeadLevel } from '../models/detector-info.js';
 import { groupBy } from '../support/collections.js';
-import { mean, range, sum } from '../support/numbers.js';
+import { mean, range, smallest, sum } from '../support/numbers.js';
 import { Random } from '../support/random.js';
 import type { LearningSettings } from './settings.js';
 
@@ -12,8 +13,6 @@ import type { LearningSettings } from './settings.js';
 type LogSize = readonly number[];
 
 const WANTED_COVERAGE = 0.98;
-/** Augmentation drops a box with a shorter side, whatever the anchors. */
-const MIN_SIDE = 2;
 const MAX_FITTED_BOXES = 2000;
 const CLUSTERING_ROUNDS = 30;
 const MUTATIONS = 1000;
@@ -32,7 +31,7 @@ function cluster(boxes: readonly LogSize[], count: number): LogSize[] {
   for (let round = 0; round < CLUSTERING_ROUNDS; round++) {
     const members = groupBy(boxes, (box) => {
       const distances = centres.map((centre) => Math.hypot(box[0] - centre[0], box[1] - centre[1]));
-      return distances.indexOf(Math.min(...distances));
+      return distances.indexOf(smallest(distances));
     });
     centres = centres.map((centre, index) =>
       members.has(index) ? [0, 1].map((axis) => mean(members.get(index)!.map((box) => box[axis]))) : centre,
@@ -82,7 +81,7 @@ export function chooseAnchors(
     const { scale } = planLetterbox(sample, frame);
     return trainingTargets(sample).map(({ box }) => [(box[2] - box[0]) * scale, (box[3] - box[1]) * scale]);
   });
-  const boxes = sizes.filter((sides) => Math.min(...sides) > MIN_SIDE).map((sides) => sides.map(Math.log));
+  const boxes = sizes.filter((sides) => smallest(sides) > MIN_BOX_SIDE).map((sides) => sides.map(Math.log));
   const limit = Math.log(loss.anchorRatioLimit);
   const covered = (anchors: readonly Anchors[]): number => {
     const logs = anchors.flat().map((anchor) => anchor.map(Math.log));
@@ -101,7 +100,7 @@ export function chooseAnchors(
   const missed = sizes.length - covered(anchors);
   if (missed > 0) {
     warnings.push(
-      `${missed} of ${sizes.length} boxes fit no anchor or have a side of ${MIN_SIDE} px or less at this image size. ` +
+      `${missed} of ${sizes.length} boxes fit no anchor or have a side of ${MIN_BOX_SIDE} px or less at this image size. ` +
         'They are learned only where a zoom changes that.',
     );
   }

@@ -1,6 +1,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import type { Scene } from '../data/augment.js';
 import { describeDetector, type HeadLevel } from '../models/detector-info.js';
+import { nextTurn } from '../support/event-loop.js';
 import { mean } from '../support/numbers.js';
 import type { WeightValues } from '../weights/model-weights.js';
 import { calibrate } from './batch-norms.js';
@@ -44,8 +45,7 @@ export class EpochRunner {
     this.latestBatches = [];
     while (losses.length < stepsPerEpoch) {
       const asked = performance.now();
-      // Native steps block the event loop even when awaited, and would starve timers, signals and the threads' replies.
-      await new Promise((resolve) => setTimeout(resolve));
+      await nextTurn();
       const scenes = await this.batches.next();
       dataSeconds += (performance.now() - asked) / 1000;
       settings.signal?.throwIfAborted();
@@ -65,10 +65,13 @@ export class EpochRunner {
     return { loss: combineTerms(losses, mean), learningRate, dataSeconds };
   }
 
-  /** The weights to score and to keep. The learner's own must be written back before it goes on. */
-  async averagedWeights(): Promise<WeightValues> {
+  /**
+   * The averaged weights with calibrated statistics, which are better while the weights still move fast, and with their
+   * own. The learner's weights must be written back before it goes on.
+   */
+  async candidates(): Promise<WeightValues[]> {
     const average = await this.learner.read('average');
-    if (this.settings.calibrationBatches === 0) return average;
-    return calibrate(this.model, this.learner, average, this.latestBatches);
+    if (this.settings.calibrationBatches === 0) return [average];
+    return [...new Set([await calibrate(this.model, this.learner, average, this.latestBatches), average])];
   }
 }

@@ -1,6 +1,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sizeOf } from '../boxes/box.js';
-import { checkSamples, readSample, type Sample } from '../data/dataset.js';
+import { classMatcher } from '../data/class-matching.js';
+import { checkSamples, listOfSamples, readSample, type Sample } from '../data/dataset.js';
 import type { RgbImage } from '../data/image.js';
 import { applyLetterbox, planLetterbox } from '../data/letterbox.js';
 import { BoxFinder } from '../detect/box-finder.js';
@@ -10,8 +11,9 @@ import { finderRules, type FinderSettings } from '../detect/settings.js';
 import { MetricsAccumulator } from '../metrics/accumulator.js';
 import { PROTOCOL_NAMES, type ProtocolName } from '../metrics/protocols.js';
 import type { Metrics } from '../metrics/summarize.js';
-import { describeDetector, imageSizeRule } from '../models/detector-info.js';
-import { option, readOptions } from '../support/options.js';
+import { describeDetector, type DetectorInfo, imageSizeRule } from '../models/detector-info.js';
+import { readMetadata } from '../models/metadata.js';
+import { option, readOptions, show, signalRule } from '../support/options.js';
 
 interface EvaluateSettings extends FinderSettings {
   /** Default: the size that the model was trained at, else 640. */
@@ -22,6 +24,12 @@ interface EvaluateSettings extends FinderSettings {
   batchSize: number;
   /** Reduces pictures by area averaging. Default true. */
   antialias: boolean;
+  /** As in `MetricsAccumulator`. */
+  maxDetectionsPerClass: number | undefined;
+  /** The names of the samples' class ids. Samples from `loadDataset` know theirs. */
+  classes: readonly string[] | undefined;
+  /** Ends the work after the current batch, with the signal's reason as the error. */
+  signal: AbortSignal | undefined;
 }
 
 /**
@@ -32,11 +40,47 @@ export type EvaluateOptions = Partial<EvaluateSettings>;
 
 /** What `evaluate` gives. */
 export interface Evaluation extends Metrics {
+  /** The most boxes that were kept for a picture. */
+  maxDetections: number;
   /** The boxes behind the figures, for `bootstrapMap` and `compareModels`. It is left out of JSON. */
   readonly accumulator: MetricsAccumulator;
 }
 
-/** `evaluate`, with pictures from `read`, which may have resized them to fit already. */
+/** The usual 300, or enough to leave room for wrong boxes beside the right ones. */
+function limitFor(samples: readonly Sample[]): number {
+  return samples.reduce((limit, { objects }) => Math.max(limit, 3 * objects.length), 300);
+}
+
+/** With the model's class ids. A model that has no names for its classes can only be held to their number. */
+function prepareSamples(
+  model: tf.LayersModel,
+  given: readonly Sample[],
+  classCount: number,
+  classes?: readonly string[],
+): readonly Sample[] {
+  const { names, match } = classMatcher(listOfSamples(given, 'samples'), classes, readMetadata(model).classes);
+  if (names && names.length !== classCount)
+    throw new Error(`evaluate: the model has ${classCount} classes, but the samples have ${show(names)}.`);
+  const samples = match(given, 'samples');
+  checkSamples(samples, classCount, 'samples');
+  if (samples.length === 0) throw new Error('evaluate: there are no samples to score.');
+  return samples;
+}
+
+function readSettings(info: DetectorInfo, options: EvaluateOptions): EvaluateSettings {
+  return readOptions<EvaluateSettings>('evaluate', options, {
+    ...finderRules(info, { scoreThreshold: 0.001, iouThreshold: 0.6, multiLabel: true }),
+    imageSize: imageSizeRule(info),
+    protocol: option.oneOf(PROTOCOL_NAMES).default('coco'),
+    batchSize: option.integer().default(8),
+    antialias: option.boolean().default(true),
+    maxDetectionsPerClass: option.integer().optional(),
+    classes: option.list(option.string()).optional(),
+    signal: signalRule,
+  });
+}
+
+/** Scores samples that have the model's class ids, with pictures from `read`, which may have resized them already. */
 export async function evaluateWith(
   read: (sample: Sample) => Promise<RgbImage>,
   model: tf.LayersModel,
@@ -44,17 +88,10 @@ export async function evaluateWith(
   options: EvaluateOptions,
 ): Promise<Evaluation> {
   const info = describeDetector(model);
-  const settings = readOptions<EvaluateSettings>('evaluate', options, {
-    ...finderRules(info, { scoreThreshold: 0.001, iouThreshold: 0.6, multiLabel: true }),
-    imageSize: imageSizeRule(info),
-    protocol: option.oneOf(PROTOCOL_NAMES).default('coco'),
-    batchSize: option.integer().default(8),
-    antialias: option.boolean().default(true),
-  });
-  checkSamples(samples, info.classes.length, 'samples');
-  if (samples.length === 0) throw new Error('evaluate: there are no samples to score.');
-
-  const accumulator = new MetricsAccumulator({ classes: info.classes, protocol: settings.protocol });
+  const maxDetections = options.maxDetections ?? limitFor(samples);
+  const settings = readSettings(info, { ...options, maxDetections });
+  const { protocol, maxDetectionsPerClass, multiLabel } = settings;
+  const accumulator = new MetricsAccumulator({ classes: info.classes, protocol, maxDetectionsPerClass, multiLabel });
   const batchSize = Math.min(settings.batchSize, samples.length);
   const finder = new BoxFinder(model, info, settings);
   try {
@@ -66,7 +103,7 @@ export async function evaluateWith(
         const letterbox = planLetterbox(sample, sizeOf(settings.imageSize));
         frames.push({ letterbox, image: applyLetterbox(await read(sample), letterbox, settings.antialias) });
       }
-      const candidates = await finder.find(frames, batchSize, settings.scoreThreshold);
+      const candidates = await finder.find(frames, batchSize, settings);
       const found = candidates.map((one) => selectBoxes(one, info.classes.length, settings));
       batch.forEach(({ width, height, objects }, index) => {
         accumulator.update({ width, height, labels: objects, detections: found[index] });
@@ -75,14 +112,18 @@ export async function evaluateWith(
   } finally {
     finder.dispose();
   }
-  return Object.defineProperty(accumulator.compute(), 'accumulator', { value: accumulator }) as Evaluation;
+  return Object.defineProperty({ ...accumulator.compute(), maxDetections }, 'accumulator', {
+    value: accumulator,
+  }) as Evaluation;
 }
 
 /** Scores a detector on labelled samples. */
-export function evaluate(
+export async function evaluate(
   model: tf.LayersModel,
   samples: readonly Sample[],
   options: EvaluateOptions = {},
 ): Promise<Evaluation> {
-  return evaluateWith(readSample, model, samples, options);
+  const info = describeDetector(model);
+  const { classes } = readSettings(info, options);
+  return evaluateWith(readSample, model, prepareSamples(model, samples, info.classes.length, classes), options);
 }

@@ -1,7 +1,7 @@
 // The stock optimisers have no parameter groups, no weight decay and no way to change momentum during warm-up.
 import * as tf from '@tensorflow/tfjs';
 import { groupBy } from '../support/collections.js';
-import { product } from '../support/numbers.js';
+import { product, smallest } from '../support/numbers.js';
 import { Slot } from './slot.js';
 import { adamw, muon, sgd, type StepRates, type UpdateRule } from './update-rules.js';
 import { packWeights, WeightPack } from './weight-pack.js';
@@ -50,7 +50,7 @@ export class Optimizer {
     const takesMuon = (weight: tf.LayerVariable): boolean =>
       name === 'muon' &&
       weight.originalName.endsWith('/kernel') &&
-      Math.min(...matrixShape(weight)) >= MIN_MATRIX_SIDE &&
+      smallest(matrixShape(weight)) >= MIN_MATRIX_SIDE &&
       !outputWeights.includes(weight);
     const matrices = groupBy(weights.filter(takesMuon), (weight) => String(matrixShape(weight)));
     const others = groupBy(

@@ -1,5 +1,6 @@
 import type { ImageSize } from '../boxes/box.js';
 import type { Augmentation } from '../data/augment.js';
+import type { ProtocolName } from '../metrics/protocols.js';
 import type { LossSettings } from './loss/settings.js';
 import type { OptimizerName } from './optimizer.js';
 import type { EpochReport, StepReport } from './reports.js';
@@ -31,7 +32,7 @@ export interface LearningOptions {
   emaDecay?: number;
   /** How it approaches it: by spanning a twentieth of the updates so far, or as 1 - exp(-updates / 2000). */
   emaRamp?: 'proportional' | 'exponential';
-  /** The batches from which batch-norm statistics are recomputed for the averaged weights. 0 averages them too. */
+  /** The batches from which the averaged weights get new batch-norm statistics, kept unless they score worse. */
   calibrationBatches?: number;
   /** The offset that the batch norms of a model that has never been trained start from. */
   startingBeta?: number;
@@ -45,6 +46,10 @@ export interface LearningOptions {
   freeze?: string | RegExp | readonly (string | RegExp)[];
   /** Scores every nth epoch, and the last. Default 1. */
   validateEvery?: number;
+  /** The protocol that epochs are scored and chosen by. Default 'coco'. */
+  protocol?: ProtocolName;
+  /** As in `evaluate`. */
+  maxDetections?: number;
   /** Stops once this many epochs have passed since the best. Default: never. */
   patience?: number;
   /** Fixes the order of the samples and their augmentation. */

@@ -17,7 +17,7 @@ export interface EpochReport {
   /** The mean over the epoch's steps. */
   loss: LossTerms;
   learningRate: number;
-  /** COCO-protocol results of the averaged weights. Absent if the epoch was not scored. */
+  /** The results of the averaged weights. Absent if the epoch was not scored. */
   validation?: Pick<Metrics, 'map50' | 'map50To95' | 'precision' | 'recall' | 'f1'>;
   seconds: number;
   /** The part of `seconds` that the loop spent waiting for pictures. */
@@ -29,8 +29,8 @@ export interface Progress {
   history: EpochReport[];
   /** The epoch whose weights the model holds in the end: the best on the validation samples, else the last. */
   bestEpoch: number;
-  /** That epoch's validation results. */
-  metrics?: Metrics;
+  /** That epoch's validation results, with the most boxes that were kept for a picture. */
+  metrics?: Metrics & { maxDetections?: number };
 }
 
 /** What `train` gives. */

@@ -1,5 +1,6 @@
 import type * as tf from '@tensorflow/tfjs';
 import { sizeOf } from '../boxes/box.js';
+import type { Scene } from '../data/augment.js';
 import type { Sample } from '../data/dataset.js';
 import { ImageCache } from '../data/image-cache.js';
 import { PictureTasks } from '../data/picture-tasks.js';
@@ -14,7 +15,6 @@ import { BatchStream } from './batches.js';
 import { type Checkpoint, encodeCheckpoint, type RunRecord } from './checkpoint.js';
 import { type ChosenLearner, createLearner } from './create-learner.js';
 import { EpochRunner } from './epoch-runner.js';
-import { evaluateWith } from './evaluate.js';
 import type { RunIdentity } from './identity.js';
 import type { Learner } from './learner.js';
 import { progressDisplay } from './progress-display.js';
@@ -22,6 +22,7 @@ import type { EpochReport, StepReport, TrainResult } from './reports.js';
 import type { RunFolder } from './run-folder.js';
 import type { TrainSettings } from './settings.js';
 import { hasFoldedNorms, unfoldNorms } from './unfold.js';
+import { fitness, Validator } from './validation.js';
 
 /** What `train` needs of a dataset. Without `val`, it keeps the last epoch. */
 export interface TrainingData {
@@ -36,12 +37,6 @@ interface Storage {
   /** Where to go on from. */
   checkpoint?: Checkpoint;
 }
-
-/** Each epoch's weights would be compiled anew, which takes about as long as scoring this many samples op by op. */
-const MIN_SAMPLES_TO_COMPILE_FOR = 200;
-
-const fitness = (metrics: EpochReport['validation']): number =>
-  metrics ? 0.1 * metrics.map50 + 0.9 * metrics.map50To95 : 0;
 
 function headline({ map50, map50To95, precision, recall, f1 }: Metrics): EpochReport['validation'] {
   return { map50, map50To95, precision, recall, f1 };
@@ -74,7 +69,8 @@ export class Run {
 
     let fallbackReason: string | undefined;
     try {
-      if (!this.isOver) fallbackReason = await this.learn(checkpoint);
+      if (this.isOver) await this.report();
+      else fallbackReason = await this.learn(checkpoint);
     } finally {
       writeValues(this.best);
       if (progress.bestEpoch === 0) setAnchors(model, givenAnchors);
@@ -127,7 +123,8 @@ export class Run {
       for (const [name, { weights }] of Object.entries(checkpoint ? learner.slots : {}))
         learner.write(name, checkpoint!.values(name, weights));
       const runner = new EpochRunner(model, learner, batches, settings, history.length);
-      while (!this.isOver) await this.epoch(learner, runner, cache, onStep);
+      const validator = new Validator(model, this.data, settings, cache);
+      while (!this.isOver) await this.epoch(learner, runner, validator, onStep);
       return chosen.fallbackReason;
     } finally {
       display?.stop();
@@ -139,7 +136,7 @@ export class Run {
   private async epoch(
     learner: Learner,
     runner: EpochRunner,
-    cache: ImageCache,
+    validator: Validator,
     onStep: TrainSettings['onStep'],
   ): Promise<void> {
     const { progress } = this.record;
@@ -147,12 +144,10 @@ export class Run {
     const started = performance.now();
     const learned = await runner.run(epoch, onStep);
     const live = finite(await learner.read('weights'));
-    const averaged = finite(await runner.averagedWeights());
-    writeValues(averaged);
-
-    const metrics = await this.validate(epoch, cache);
+    const { weights, metrics } = await validator.choose(epoch, (await runner.candidates()).map(finite));
+    if (metrics && !progress.metrics) this.warn(validator.leakWarning());
     if (fitness(metrics) >= fitness(progress.metrics) && (metrics || !progress.metrics)) {
-      this.best = averaged;
+      this.best = weights;
       Object.assign(progress, { bestEpoch: epoch, metrics });
       this.labelModel();
     }
@@ -163,25 +158,27 @@ export class Run {
       seconds: (performance.now() - started) / 1000,
     };
     progress.history.push(report);
-    // The picture needs sharp, which a run on samples in memory can do without.
-    const withoutPicture = (error: unknown): unknown => this.record.warnings.push(`No batch.png: ${messageOf(error)}`);
-    if (epoch === 1) await this.storage?.folder.writeBatch(runner.latestBatches[0]).catch(withoutPicture);
     await this.save(learner, live);
-    await this.settings.onEpoch(report);
+    await this.report(epoch === 1 ? runner.latestBatches[0] : undefined);
+    // A copy, so that the callback cannot change the history.
+    await this.settings.onEpoch(structuredClone(report));
     learner.write('weights', live);
   }
 
-  private async validate(epoch: number, cache: ImageCache): Promise<Metrics | undefined> {
-    const { val } = this.data;
-    const { imageSize, batchSize, epochs, validateEvery, signal } = this.settings;
-    if (!val?.length || (epoch % validateEvery !== 0 && epoch < epochs)) return undefined;
-    const compile = this.settings.compile && val.length >= MIN_SAMPLES_TO_COMPILE_FOR;
-    const read: ImageCache['read'] = (sample) => (signal?.throwIfAborted(), cache.read(sample));
-    // Without the boxes behind the figures, which a checkpoint does not hold.
-    return { ...(await evaluateWith(read, this.model, val, { imageSize, batchSize, compile })) };
+  private warn(warning: string | undefined): void {
+    const { warnings } = this.record;
+    if (warning && !warnings.includes(warning)) warnings.push(warning);
   }
 
-  /** The checkpoint comes last. If a run dies before it, the epoch is repeated and the rest is written again. */
+  /** Reports can be made again from the checkpoint, so one that fails does not end the run. */
+  private async report(batch?: readonly Scene[]): Promise<void> {
+    const folder = this.storage?.folder;
+    const warnOf = (what: string) => (error: unknown) => this.warn(`${what}: ${messageOf(error)}`);
+    if (batch) await folder?.writeBatch(batch).catch(warnOf('No batch.png'));
+    await folder?.writeReports(this.record.progress).catch(warnOf('A report is missing'));
+  }
+
+  /** The checkpoint comes last. If a run dies before it, the epoch is repeated and the models are written again. */
   private async save(learner: Learner, weights: WeightValues): Promise<void> {
     if (!this.storage) return;
     const { model, record } = this;
@@ -189,7 +186,6 @@ export class Run {
     const { history, bestEpoch } = record.progress;
     await folder.writeModel('last', model);
     if (bestEpoch === history.length) await folder.writeModel('best', model);
-    await folder.writeReports(record.progress);
 
     const slots: Record<string, WeightValues> = { weights, best: this.best };
     for (const name of Object.keys(learner.slots)) slots[name] ??= finite(await learner.read(name));

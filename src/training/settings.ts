@@ -1,10 +1,11 @@
 import type * as tf from '@tensorflow/tfjs';
 import { sizeOf } from '../boxes/box.js';
 import { type Augmentation, augmentationRules } from '../data/augment.js';
+import { PROTOCOL_NAMES } from '../metrics/protocols.js';
 import { describeDetector, imageSizeRule } from '../models/detector-info.js';
 import { readMetadata } from '../models/metadata.js';
 import { currentHost } from '../support/host.js';
-import { option, readOptions, readSome, Rule, type Rules } from '../support/options.js';
+import { option, readOptions, readSome, Rule, type Rules, signalRule } from '../support/options.js';
 import { randomSeed } from '../support/random.js';
 import { lossRules, type LossSettings } from './loss/settings.js';
 import { OPTIMIZERS } from './optimizer.js';
@@ -14,7 +15,7 @@ import type { EpochReport, StepReport } from './reports.js';
 
 type Filled<Options, Unset extends keyof Options> = Required<Omit<Options, Unset>> & { [Key in Unset]: Options[Key] };
 
-export type LearningSettings = Filled<LearningOptions, 'freeze' | 'patience'> & {
+export type LearningSettings = Filled<LearningOptions, 'freeze' | 'patience' | 'maxDetections'> & {
   loss: LossSettings;
   augment: Augmentation;
 };
@@ -28,7 +29,7 @@ const runningRules = (): Rules<RunningSettings> => ({
   workers: option.integer(0).optional(),
   compile: option.boolean().default(true),
   progress: option.boolean().default(currentHost()?.isTerminal ?? false),
-  signal: new Rule<AbortSignal>('an AbortSignal', (value) => 'throwIfAborted' in Object(value)).optional(),
+  signal: signalRule,
   onStep: option.function<(report: StepReport) => unknown>().default(() => {}),
   onEpoch: option.function<(report: EpochReport) => unknown>().default(() => {}),
 });
@@ -58,29 +59,35 @@ export function readTrainOptions(options: TrainOptions, model: tf.LayersModel, s
   });
 
   const sgd = (options.optimizer ?? recipe.optimizer) === 'sgd';
-  const settings = readOptions<Filled<LearningOptions, 'freeze' | 'patience'> & RunningSettings>('train', options, {
-    ...scaleRules,
-    accumulation: option.integer().default(recipe.accumulation),
-    optimizer: option.oneOf(OPTIMIZERS).default(recipe.optimizer),
-    learningRate: option.positive().default(sgd ? 0.01 : 0.00125),
-    finalRateFactor: option.between(0, 1).default(recipe.finalRateFactor),
-    momentum: option.between(0, 0.9999).default(sgd ? 0.937 : 0.9),
-    weightDecay: option.nonNegative().default(recipe.weightDecay),
-    warmupEpochs: option.nonNegative().default(recipe.warmupEpochs),
-    emaDecay: option.between(0, 1).default(recipe.emaDecay),
-    emaRamp: option.oneOf(['proportional', 'exponential']).default(recipe.emaRamp),
-    calibrationBatches: option.integer(0).default(recipe.calibrationBatches),
-    startingBeta: option.nonNegative().default(recipe.startingBeta),
-    anchors: option.oneOf(['keep', 'check', 'fit']).default(recipe.anchors),
-    loss: option.object<Partial<LossSettings>>().default({}),
-    augment: option.object<Partial<Augmentation>>().default({}),
-    mosaicFreeEpochs: option.integer(0).default(recipe.mosaicFreeEpochs),
-    freeze: layerPattern.or(layerPatterns).optional(),
-    validateEvery: option.integer().default(1),
-    patience: option.integer().optional(),
-    seed: option.integer(0).default(randomSeed()),
-    ...runningRules(),
-  });
+  const settings = readOptions<Filled<LearningOptions, 'freeze' | 'patience' | 'maxDetections'> & RunningSettings>(
+    'train',
+    options,
+    {
+      ...scaleRules,
+      accumulation: option.integer().default(recipe.accumulation),
+      optimizer: option.oneOf(OPTIMIZERS).default(recipe.optimizer),
+      learningRate: option.positive().default(sgd ? 0.01 : 0.00125),
+      finalRateFactor: option.between(0, 1).default(recipe.finalRateFactor),
+      momentum: option.between(0, 0.9999).default(sgd ? 0.937 : 0.9),
+      weightDecay: option.nonNegative().default(recipe.weightDecay),
+      warmupEpochs: option.nonNegative().default(recipe.warmupEpochs),
+      emaDecay: option.between(0, 1).default(recipe.emaDecay),
+      emaRamp: option.oneOf(['proportional', 'exponential']).default(recipe.emaRamp),
+      calibrationBatches: option.integer(0).default(recipe.calibrationBatches),
+      startingBeta: option.nonNegative().default(recipe.startingBeta),
+      anchors: option.oneOf(['keep', 'check', 'fit']).default(recipe.anchors),
+      loss: option.object<Partial<LossSettings>>().default({}),
+      augment: option.object<Partial<Augmentation>>().default({}),
+      mosaicFreeEpochs: option.integer(0).default(recipe.mosaicFreeEpochs),
+      freeze: layerPattern.or(layerPatterns).optional(),
+      validateEvery: option.integer().default(1),
+      protocol: option.oneOf(PROTOCOL_NAMES).default('coco'),
+      maxDetections: option.integer().optional(),
+      patience: option.integer().optional(),
+      seed: option.integer(0).default(randomSeed()),
+      ...runningRules(),
+    },
+  );
   if (settings.resume && settings.folder === undefined) throw new Error('train: resume needs a folder.');
   return {
     ...settings,

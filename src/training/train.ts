@@ -1,29 +1,12 @@
 import type * as tf from '@tensorflow/tfjs';
-import { checkSamples } from '../data/dataset.js';
-import { describeDetector } from '../models/detector-info.js';
-import { readMetadata } from '../models/metadata.js';
-import { show } from '../support/options.js';
 import { freezeLayers } from './freeze.js';
 import { firstDifference, identifyRun } from './identity.js';
 import type { TrainOptions } from './options.js';
+import { prepareData } from './prepare-data.js';
 import type { TrainResult } from './reports.js';
 import { Run, type TrainingData } from './run.js';
 import { RunFolder } from './run-folder.js';
 import { readTrainOptions } from './settings.js';
-
-function checkData(model: tf.LayersModel, data: TrainingData): void {
-  const { classes } = describeDetector(model);
-  const named = readMetadata(model).classes;
-  if (data.classes && (data.classes.length !== classes.length || (named && show(named) !== show(data.classes)))) {
-    throw new Error(
-      `train: the model's classes are ${show(named ?? classes.length)}, but the data's are ${show(data.classes)}.`,
-    );
-  }
-  checkSamples(data.train, classes.length, 'data.train');
-  checkSamples(data.val ?? [], classes.length, 'data.val');
-  if (!data.train.some(({ objects }) => objects.length > 0))
-    throw new Error('train: data.train has no labelled boxes.');
-}
 
 /** An option that is not given keeps the value that the run began with, such as its random seed. */
 function withStored(stored: TrainOptions, given: TrainOptions): TrainOptions {
@@ -55,11 +38,11 @@ async function trainIn(
 /** Trains a detector and leaves the best epoch's averaged weights in it, also if an error ends the run early. */
 export async function train(
   model: tf.LayersModel,
-  data: TrainingData,
+  given: TrainingData,
   options: TrainOptions = {},
 ): Promise<TrainResult> {
-  checkData(model, data);
-  const settings = readTrainOptions(options, model, data.train.length);
+  const settings = readTrainOptions(options, model, given.train?.length);
+  const data = prepareData(model, given, settings);
   settings.signal?.throwIfAborted();
   const thaw = freezeLayers(model, settings.freeze);
   try {

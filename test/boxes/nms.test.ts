@@ -13,7 +13,11 @@ test.each(readJson(fixture('postprocess/nms.json')).cases)('$name matches PyTorc
   const [, rows, fields] = shape;
   reference.counts.forEach((count, image) => {
     const own = data.subarray(image * rows * fields, (image + 1) * rows * fields);
-    const kept = nonMaxSuppression(own, fields - 5, { ...reference, classIds: reference.classes });
+    const kept = nonMaxSuppression(own, fields - 5, {
+      ...reference,
+      classIds: reference.classes,
+      classAgnostic: !!reference.classAgnostic,
+    });
     expect(kept).toHaveLength(count);
     const flat = kept.flatMap(({ box, score, classId }) => [...box, score, classId]);
     expect(largestDifference(flat, stored[`${reference.name}/output/${image}`].data)).toBeLessThan(1e-4);

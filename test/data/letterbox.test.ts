@@ -24,18 +24,20 @@ test.each(cases)('$name matches the reference', (reference) => {
     top: pad.top,
   });
 
-  // The reference maps boxes back from the two sizes alone, so it assumes that the picture was enlarged to fit.
-  const assumed = allowUpscale ? letterbox : planLetterbox(source, frame);
-  const mapped = reference.boxesInOutput.flatMap((box) => boxInSource(box, assumed));
-  expect(largestDifference(mapped, reference.boxesInInput.flat())).toBeLessThan(1e-9);
+  // The reference maps boxes back by the unrounded padding, which is right only where there was nothing to round.
+  const isExact = ['width', 'height'].every(
+    (side, axis) => 2 * [pad.left, pad.top][axis] + source[side] * reference.scale === frame[side],
+  );
+  const mapped = reference.boxesInOutput.flatMap((box) => boxInSource(box, letterbox));
+  if (isExact && allowUpscale) expect(largestDifference(mapped, reference.boxesInInput.flat())).toBeLessThan(1e-9);
 
   if (!reference.hasPixels) return;
   const { data } = applyLetterbox({ ...source, data: stored[`${name}/input`].data }, letterbox, false);
   expect(largestDifference(data, stored[`${name}/output`].data)).toBeLessThanOrEqual(1);
 });
 
-test('a box comes back to within a pixel of the frame, enlarged or not', () => {
-  const side = fc.integer({ min: 20, max: 900 });
+test('the pixels that a picture really got map back to the whole of it, enlarged or not', () => {
+  const side = fc.integer({ min: 1, max: 900 });
   fc.assert(
     fc.property(
       side,
@@ -43,11 +45,13 @@ test('a box comes back to within a pixel of the frame, enlarged or not', () => {
       fc.boolean(),
       fc.constantFrom(32, undefined),
       (width, height, allowUpscale, minimalStride) => {
-        const letterbox = planLetterbox({ width, height }, sizeOf([256, 320]), { allowUpscale, minimalStride });
-        const { scale, left, top } = letterbox;
-        const box = [width / 4, height / 4, width / 2, height / 2];
-        const inFrame = box.map((edge, i) => edge * scale + (i % 2 ? top : left));
-        expect(largestDifference(boxInSource(inFrame, letterbox), box) * scale).toBeLessThanOrEqual(0.75);
+        const letterbox = planLetterbox({ width, height }, sizeOf([64, 96]), { allowUpscale, minimalStride });
+        const framed = applyLetterbox({ width, height, data: new Uint8Array(width * height * 3) }, letterbox);
+        const [first, last] = [framed.data.indexOf(0), framed.data.lastIndexOf(0)].map((at) => Math.floor(at / 3));
+        const [left, top] = [first % framed.width, Math.floor(first / framed.width)];
+        const [across, down] = [(last % framed.width) + 1 - left, Math.floor(last / framed.width) + 1 - top];
+        const box = boxInSource([left + across / 4, top + down / 5, left + across / 2, top + 0.9 * down], letterbox);
+        expect(largestDifference(box, [width / 4, height / 5, width / 2, 0.9 * height])).toBeLessThan(1e-9);
       },
     ),
   );

@@ -1,4 +1,5 @@
 import { boundsOf, type Box, boxArea, clipBox, type Size } from '../../boxes/box.js';
+import { largest } from '../../support/numbers.js';
 import type { SampleObject } from '../dataset.js';
 import type { Report } from './report.js';
 
@@ -24,7 +25,7 @@ export class ObjectList {
   overhang(box: Box): number {
     const clipped = clipBox(box, boundsOf(this.image));
     const { width, height } = this.image;
-    return Math.max(...box.map((edge, index) => Math.abs(edge - clipped[index]) / (index % 2 ? height : width)));
+    return largest(box.map((edge, index) => Math.abs(edge - clipped[index]) / (index % 2 ? height : width)));
   }
 
   add(place: string, object: SampleObject): void {

@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { rememberClasses } from '../../data/class-matching.js';
 import type { Dataset, Sample } from '../../data/dataset.js';
 import { Report } from '../../data/formats/report.js';
 import { sum } from '../../support/numbers.js';
@@ -39,6 +40,7 @@ export async function loadDataset(path: string, options: LoadDatasetOptions = {}
   const all = [...train, ...val, ...test];
   await checkImages(all, decodeAll ?? isQuickToDecode(all), report);
   report.throwIfFaulty();
+  rememberClasses(all, [...listing.classes]);
   if (train.length === 0) throw new Error(`${entry}: no training images were found.`);
 
   const trainingPaths = new Set(train.map((sample) => sample.path));

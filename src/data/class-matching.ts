@@ -1,0 +1,56 @@
+// A class id means something only beside its names. Loaded labels remember theirs, so that they can be matched to a
+// model's. A label that the user has copied or given another id does not, and is taken as it is.
+import { show } from '../support/options.js';
+import type { Sample, SampleObject } from './dataset.js';
+
+type Names = readonly string[];
+
+const ORIGIN = Symbol.for('tfjs-detection-layers.origin');
+type Loaded = SampleObject & { [ORIGIN]?: { classId: number; classes: Names } };
+
+export function rememberClasses(samples: readonly Sample[], classes: Names): void {
+  const origins = classes.map((_, classId) => ({ value: { classId, classes } }));
+  for (const { objects } of samples)
+    for (const object of objects) Object.defineProperty(object, ORIGIN, origins[object.classId]);
+}
+
+function loadedClasses(object: Loaded): Names | undefined {
+  const origin = object[ORIGIN];
+  return origin && origin.classId === object.classId ? origin.classes : undefined;
+}
+
+export interface ClassMatcher {
+  /** What the ids of matched samples mean, if that is known. */
+  names?: Names;
+  match(samples: readonly Sample[], listName: string): readonly Sample[];
+}
+
+/**
+ * Gives samples the ids of the `model`'s names, or failing those, of the `declared` or the first samples' names.
+ * `declared` names the ids of the user's own labels. If it lacks a name of the first samples, it renames their classes.
+ */
+export function classMatcher(first: readonly Sample[], declared?: Names, model?: Names): ClassMatcher {
+  const own = first.flatMap(({ objects }) => objects.map(loadedClasses)).find(Boolean);
+  const isRenamed = declared && own?.some((name) => !declared.includes(name));
+  const names = model ?? declared ?? own;
+  const ids = new Map(names?.map((name, id) => [name.normalize(), id]));
+
+  function matchObject(object: SampleObject, place: string): SampleObject {
+    const loaded = loadedClasses(object);
+    const takesDeclared = !loaded || (isRenamed && loaded[object.classId] === own![object.classId]);
+    const name = (takesDeclared ? declared : loaded)?.[object.classId];
+    if (name === undefined || !names || name === names[object.classId]) return object;
+    const classId = ids.get(name.normalize());
+    if (classId === undefined) throw new Error(`${place}: the model has no class ${show(name)}, only ${show(names)}.`);
+    return { ...object, classId };
+  }
+
+  return {
+    names,
+    match: (samples, listName) =>
+      samples.map((sample, index) => {
+        const objects = sample.objects.map((object) => matchObject(object, sample.path ?? `${listName}[${index}]`));
+        return objects.every((object, at) => object === sample.objects[at]) ? sample : { ...sample, objects };
+      }),
+  };
+}
