@@ -3,7 +3,7 @@ import { type Feature, inputFeature, type Shape, showShape, type StoredWeight, s
 import { runFeatures } from '../ops/run.js';
 import { messageOf } from '../support/errors.js';
 import { product } from '../support/numbers.js';
-import { option, readOptions, type Rules } from '../support/options.js';
+import { option, readOptions, type Rules, show } from '../support/options.js';
 import { deriveSeed, Random, randomSeed } from '../support/random.js';
 import { adopt, markedLosses } from './containers.js';
 import { Scope, type WeightDeclaration } from './scope.js';
@@ -64,6 +64,7 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
   private readonly seed?: number;
   private readonly kernelRegularizer?: Regularizer;
   private readonly variables = new Map<string, tf.LayerVariable>();
+  private readonly isLoaded: boolean;
   private builtChannels?: string;
 
   constructor(args: Args, rules: Rules<BlockOptions<Args>>) {
@@ -79,6 +80,8 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
       kernelRegularizer && 'config' in kernelRegularizer
         ? tf.regularizers.l1l2(kernelRegularizer.config)
         : kernelRegularizer;
+    this.isLoaded = 'customObjects' in (args ?? {});
+    if (!this.isLoaded) this.checkStockOptions(args ?? {});
     adopt(this);
   }
 
@@ -98,7 +101,7 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
       this.checkInputs(inputs.map((input) => input.shape));
       return this.forward(new Scope(declare), inputs);
     } catch (cause) {
-      throw this.error(messageOf(cause), cause);
+      throw this.error(messageOf(cause).replace(/\.$/, ''), cause);
     }
   }
 
@@ -114,6 +117,9 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
       }
       declared.set(weight.path, earlier);
     });
+    // A saved model has to open, whatever it was made with.
+    if (this.kernelRegularizer && !this.isLoaded && ![...declared.values()].some(({ role }) => role === 'kernel'))
+      throw this.error('kernelRegularizer has nothing to act on, since the layer has no convolution');
     const seed = this.seed ?? randomSeed();
     for (const weight of declared.values()) this.variables.set(weight.path, this.createVariable(weight, seed));
     this.builtChannels = inputs.map((input) => input.channels).join(' and ');
@@ -158,6 +164,13 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
 
   private get title(): string {
     return `${this.getClassName().replace(/^Detection(?!Head$)/, '')} "${this.name}"`;
+  }
+
+  /** TensorFlow.js passes over these mistakes in silence. */
+  private checkStockOptions({ inputShape, batchInputShape, batchSize, dtype }: BlockArgs): void {
+    if (inputShape && batchInputShape) throw this.error('inputShape has nothing to act on beside batchInputShape');
+    if (batchSize != null && !inputShape) throw this.error('batchSize has nothing to act on without inputShape');
+    if ((dtype ?? 'float32') !== 'float32') throw this.error(`dtype must be "float32", but is ${show(dtype)}`);
   }
 
   private checkInputs(shapes: Shape[]): void {

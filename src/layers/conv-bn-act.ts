@@ -31,7 +31,8 @@ export const convUnitRules = {
 };
 
 export function convUnit(scope: Scope, x: Feature, unit: ConvUnit & { useBias?: boolean }): Feature {
-  return scope.at('conv').conv(x, { activation: 'silu', ...unit, bias: unit.useBias, batchNorm: scope.at('bn') });
+  const { filters, kernelSize, strides, activation = 'silu', useBias: bias } = unit;
+  return scope.at('conv').conv(x, { filters, kernelSize, strides, activation, bias, batchNorm: scope.at('bn') });
 }
 
 /** The class behind {@link convBnAct}. */

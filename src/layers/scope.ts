@@ -1,7 +1,7 @@
-import type { Activation } from '../ops/activations.js';
+import { type Activation, ACTIVATIONS } from '../ops/activations.js';
 import { Feature, type Norm, type StoredWeight } from '../ops/feature.js';
 import { centredPadding, convFeature, convOutChannels, vectorFeature } from '../ops/shapes.js';
-import { option } from '../support/options.js';
+import { option, readOptions, Rule } from '../support/options.js';
 
 /** Gives the starting value of a weight's element. */
 export type Initializer = (
@@ -28,6 +28,18 @@ export interface ConvSettings {
   activation?: Activation;
 }
 
+const convRules = {
+  kernelSize: option.odd().or(option.list(option.odd(), 2)).default(1),
+  strides: option.integer().default(1),
+  bias: option.boolean().or(option.function<(channel: number) => number>()).default(false),
+  batchNorm: new Rule<Scope>('a scope', (value) => typeof Object(value).norm === 'function').optional(),
+  activation: option.oneOf(ACTIVATIONS).default('linear'),
+};
+const denseRules = { ...convRules, filters: option.integer() };
+const depthwiseRules = { ...convRules, multiplier: option.integer().default(1) };
+
+type CheckedSettings = { [Key in keyof typeof convRules]: (typeof convRules)[Key] extends Rule<infer T> ? T : never };
+
 export const NORM_EPSILON = 1e-3;
 /** The variance with which a batch norm divides by 1. It marks one that has been folded into its convolution. */
 export const FOLDED_VARIANCE = 1 - NORM_EPSILON;
@@ -52,12 +64,18 @@ export class Scope {
 
   /** A convolution padded by half its kernel on every side, as in PyTorch. */
   conv(x: Feature, settings: ConvSettings & { filters: number }): Feature {
-    return this.convolution(x, settings, false, settings.filters);
+    const checked = readOptions<CheckedSettings & { filters: number }>('scope.conv', settings, denseRules);
+    return this.convolution(x, checked, false, checked.filters);
   }
 
   /** Gives `multiplier` outputs for each channel, from that channel alone. Default 1. */
   depthwiseConv(x: Feature, settings: ConvSettings & { multiplier?: number }): Feature {
-    return this.convolution(x, settings, true, settings.multiplier ?? 1);
+    const checked = readOptions<CheckedSettings & { multiplier: number }>(
+      'scope.depthwiseConv',
+      settings,
+      depthwiseRules,
+    );
+    return this.convolution(x, checked, true, checked.multiplier);
   }
 
   /** A batch norm on its own. After a convolution, its `batchNorm` setting is faster. */
@@ -65,12 +83,9 @@ export class Scope {
     return new Feature({ kind: 'batchNorm', norm: this.norm(x.channels) }, [x], x.shape);
   }
 
-  private convolution(x: Feature, settings: ConvSettings, depthwise: boolean, depth: number): Feature {
-    const { kernelSize = 1, strides: stride = 1, bias, batchNorm, activation = 'linear' } = settings;
+  private convolution(x: Feature, settings: CheckedSettings, depthwise: boolean, depth: number): Feature {
+    const { kernelSize, strides: stride, bias, batchNorm, activation } = settings;
     const sides = typeof kernelSize === 'number' ? [kernelSize, kernelSize] : kernelSize;
-    if (!sides.every(option.odd().accepts)) throw new Error(`kernelSize must be odd, but is ${String(kernelSize)}`);
-    if (!option.integer().accepts(depth)) throw new Error(`a convolution cannot have ${depth} filters`);
-
     const kernelShape = [...sides, x.channels, depth];
     const channels = convOutChannels(kernelShape, depthwise);
     const bound = 1 / Math.sqrt(sides[0] * sides[1] * (depthwise ? 1 : x.channels));

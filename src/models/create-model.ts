@@ -6,6 +6,7 @@ import { classNames } from '../support/classes.js';
 import { mapValues } from '../support/collections.js';
 import { wireBackbone } from './backbone.js';
 import { Blueprint } from './blueprint.js';
+import { withoutIdle } from './idle-options.js';
 import { updateMetadata } from './metadata.js';
 import { wireNeck } from './neck.js';
 import { LEVELS, type ModelSpec, readSpec } from './spec.js';
@@ -37,7 +38,7 @@ export function createModel(modelSpec: ModelSpec): tf.LayersModel {
   const outputs = wireNeck(plan, wireBackbone(plan, image)).map((x, index) => wireHead(plan, x, index));
   const model = tf.model({ name: 'detector', inputs: image, outputs });
 
-  const { classes, ...spec } = plan.spec;
+  const { classes, ...spec } = withoutIdle(plan.spec);
   updateMetadata(model, {
     spec: structuredClone(
       mapValues<unknown, unknown>(spec, (value) => (typeof value === 'function' ? 'custom' : value)),

@@ -1,5 +1,6 @@
 import type * as tf from '@tensorflow/tfjs';
 import { createModel } from './create-model.js';
+import { onTopOf } from './idle-options.js';
 import type { ModelSpec, Variant } from './spec.js';
 
 const ltcb1 = { ghostBackboneElan: true } as const;
@@ -8,6 +9,7 @@ const ltcb3 = { ...ltcb2, ghostNeckElan: true } as const;
 const ltcb4 = { ...ltcb3, ghostNeckTransition: true } as const;
 const ltcb5 = { ...ltcb4, attention: 'coordinate' } as const;
 const ltcb = { ...ltcb5, fusion: 'weighted' } as const;
+const ltcbNeck = { ...ltcb, ghostBackboneElan: false, ghostBackboneTransition: false } as const;
 const gcb2 = { ...ltcb4, attention: 'cbam' } as const;
 
 /** The three YOLOv7 sizes and every step of both papers' ablations. Spread one into `createModel`. */
@@ -23,22 +25,22 @@ export const presets = {
   ltcb3,
   ltcb4,
   ltcb5,
-  ltcb6: { ...ltcb, backbone: 'efficientNetB0' },
-  ltcb7: { ...ltcb, backbone: 'mobileNetV3Large' },
+  ltcb6: { ...ltcbNeck, backbone: 'efficientNetB0' },
+  ltcb7: { ...ltcbNeck, backbone: 'mobileNetV3Large' },
   ltcb,
 } as const satisfies Record<string, Variant>;
 
 /** The unchanged YOLOv7. */
-export const yolov7 = (spec: ModelSpec): tf.LayersModel => createModel({ ...presets.yolov7, ...spec });
+export const yolov7 = (spec: ModelSpec): tf.LayersModel => createModel(onTopOf(presets.yolov7, spec));
 
 /** YOLOv7-tiny. */
-export const yolov7Tiny = (spec: ModelSpec): tf.LayersModel => createModel({ ...presets.yolov7Tiny, ...spec });
+export const yolov7Tiny = (spec: ModelSpec): tf.LayersModel => createModel(onTopOf(presets.yolov7Tiny, spec));
 
 /** YOLOv7-x. */
-export const yolov7x = (spec: ModelSpec): tf.LayersModel => createModel({ ...presets.yolov7x, ...spec });
+export const yolov7x = (spec: ModelSpec): tf.LayersModel => createModel(onTopOf(presets.yolov7x, spec));
 
 /** YOLOv7 with GhostConv, CBAM and weighted concatenation. */
-export const gcbYolov7 = (spec: ModelSpec): tf.LayersModel => createModel({ ...presets.gcb, ...spec });
+export const gcbYolov7 = (spec: ModelSpec): tf.LayersModel => createModel(onTopOf(presets.gcb, spec));
 
 /** YOLOv7 with L-ELAN, L-TM, coordinate attention and weighted concatenation. */
-export const ltcbYolov7 = (spec: ModelSpec): tf.LayersModel => createModel({ ...presets.ltcb, ...spec });
+export const ltcbYolov7 = (spec: ModelSpec): tf.LayersModel => createModel(onTopOf(presets.ltcb, spec));

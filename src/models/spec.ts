@@ -5,6 +5,7 @@ import { type Classes, classesRule } from '../support/classes.js';
 import { option, readOptions } from '../support/options.js';
 import { randomSeed } from '../support/random.js';
 import { architectures } from './architectures.js';
+import { checkAllAct } from './idle-options.js';
 
 export const LEVELS = ['p3', 'p4', 'p5'] as const;
 export type Level = (typeof LEVELS)[number];
@@ -17,7 +18,7 @@ export type AttentionFactory =
 /** Wires a part of your own, and returns its three maps at strides 8, 16 and 32. */
 export type PartFactory<Input> = (input: Input, args: { width: number; seed: number }) => tf.SymbolicTensor[];
 
-/** A detector, as its named differences from YOLOv7. */
+/** A detector, as its named differences from YOLOv7. An option that the others leave nothing to act on is an error. */
 export interface ModelSpec {
   classes: Classes;
   /** The network that the other options modify. Default 'yolov7'. */
@@ -87,7 +88,8 @@ export function readSpec(given: ModelSpec): FullSpec {
     anchors: option.list(anchorsRule, LEVELS.length).default(base?.anchors),
     seed: option.integer(0).default(randomSeed()),
   });
-  if (spec.backbone === 'elan' && spec.ghostBackboneTransition && architectures[spec.base].downsampling === 'plain') {
+  checkAllAct(given);
+  if (spec.ghostBackboneTransition && architectures[spec.base].downsampling === 'plain') {
     throw new Error(
       `createModel: ghostBackboneTransition must be false for "${spec.base}", whose backbone only pools.`,
     );

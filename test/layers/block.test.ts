@@ -18,6 +18,14 @@ import { expectClose, expectNoLeak, largestMagnitude, randomTensor, readWeights 
 const input = (...shape) => tf.input({ shape });
 const built = (layer, channels = 4) => (layer.apply(input(null, null, channels)), layer);
 
+function withForward(forward) {
+  class Mine extends Block {
+    static className = 'Mine';
+    forward = (scope, [x]) => forward(scope, x);
+  }
+  return new Mine({}, {});
+}
+
 describe('a mistake fails early and names the layer, the option and what is allowed', () => {
   test.each([
     [() => ghostConv({ name: 'g' }), 'GhostConv "g": filters must be an integer of at least 1, but is missing.'],
@@ -41,6 +49,18 @@ describe('a mistake fails early and names the layer, the option and what is allo
     ],
     [() => bifpn([input(4, 4, 2)], { filters: 4 }), /bifpn: levels must be a list of two or more/],
     [() => bifpn([input(2, 2, 4), input(4, 4, 4)], { filters: 4 }), /"bifpn\/bottom_up1": cannot fuse/],
+    [() => built(withForward((scope, x) => scope.conv(x, { filters: 2, stride: 2 }))), /conv: unknown option "stride"/],
+    [() => built(withForward((scope, x) => scope.conv(x, { filters: 2, multiplier: 2 }))), /option "multiplier"/],
+    [() => built(withForward((scope, x) => scope.depthwiseConv(x, { filters: 2 }))), /unknown option "filters"/],
+    [() => built(withForward((scope, x) => scope.conv(x, { filters: 2, batchNorm: true }))), /must be a scope/],
+    [() => built(withForward((scope, x) => scope.conv(x, { filters: 2, activation: 'swish' }))), /must be one of/],
+    [() => cbam({ batchSize: 2 }), /batchSize has nothing to act on/],
+    [() => cbam({ inputShape: [2, 2, 4], batchInputShape: [1, 2, 2, 4] }), /inputShape has nothing to act on/],
+    [() => cbam({ dtype: 'int32' }), /dtype must be "float32"/],
+    [
+      () => weightedFusion({ kernelRegularizer: tf.regularizers.l2() }).apply([input(4, 4, 2), input(4, 4, 2)]),
+      /kernelRegularizer has nothing to act on/,
+    ],
     [() => new (class Mine extends GhostConv {})({ filters: 2 }), /Mine needs a static className of its own/],
   ])('%s', (action, message) => expect(action).toThrow(message));
 });
@@ -52,11 +72,8 @@ test('a layer that fails to build, or only reports a shape, creates no weights',
   }));
 
 test('one path cannot be two weights', () => {
-  class Clash extends Block {
-    static className = 'Clash';
-    forward = (scope, [x]) => scope.conv(scope.conv(x, { filters: 2 }), { filters: 3 });
-  }
-  expect(() => built(new Clash({}, {}))).toThrow(/the weight kernel is used as both/);
+  const clash = withForward((scope, x) => scope.conv(scope.conv(x, { filters: 2 }), { filters: 3 }));
+  expect(() => built(clash)).toThrow(/the weight kernel is used as both/);
 });
 
 test("the light layers default to the paper's forms", () => {
@@ -84,6 +101,15 @@ test('a kernel regulariser counts each kernel once, also after saving', async ()
   const loaded = await tf.models.modelFromJSON(JSON.parse(model.toJSON()));
   loaded.setWeights(model.getWeights());
   for (const each of [model, loaded]) await expectClose(tf.addN(each.layers[0].calculateLosses()), expected);
+});
+
+test('a saved layer whose regulariser has nothing to act on still loads', async () => {
+  const inputs = [input(4, 4, 2), input(4, 4, 2)];
+  const json = tf.model({ inputs, outputs: weightedFusion().apply(inputs) }).toJSON();
+  const changed = json.replace('"kernel_regularizer":null', '"kernel_regularizer":{"config":{"l1":0,"l2":1}}');
+  expect((await tf.models.modelFromJSON(JSON.parse(changed))).layers[2].getConfig().kernelRegularizer.config.l2).toBe(
+    1,
+  );
 });
 
 test('batch norm stays finite on a single value', async () => {

@@ -17,7 +17,7 @@ test('every layer, and a whole detector, load with tf.loadLayersModel in a fresh
   const cases = [
     ...layerTable.map((row) => ({ model: modelOf(row), shapes: row.shapes })),
     {
-      model: calibrate(createModel({ ...presets.ltcb, classes: 2, width: 0.02, fusion: 'bifpn' }), [2, 32, 32, 3]),
+      model: calibrate(createModel({ ...presets.ltcb2, classes: 2, width: 0.02, fusion: 'bifpn' }), [2, 32, 32, 3]),
       shapes: [[32, 32, 3]],
     },
   ];

@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { withoutIdle } from '../../src/models/idle-options.js';
 
 /** Any narrow model that `createModel` accepts. */
 export const anySpec = fc
@@ -16,4 +17,6 @@ export const anySpec = fc
     bifpnRepeats: fc.integer({ min: 1, max: 2 }),
     seed: fc.nat(),
   })
-  .map((spec) => ({ ...spec, ghostBackboneTransition: spec.ghostBackboneTransition && spec.base !== 'tiny' }));
+  .map((spec) =>
+    withoutIdle({ ...spec, ghostBackboneTransition: spec.ghostBackboneTransition && spec.base !== 'tiny' }),
+  );

@@ -1,0 +1,84 @@
+// Some options of a spec act on a part that others can take away. Ignoring one would let a study compare a network
+// with itself.
+import { show } from '../support/options.js';
+import type { Variant } from './spec.js';
+
+interface Dependence {
+  /** The value that asks for nothing, and so is always allowed. */
+  off?: false | 'concat';
+  /** The setting that leaves the option nothing to act on, if the spec has one. */
+  blocker(spec: Variant): keyof Variant | undefined;
+}
+
+const DEFAULTS: Variant = { backbone: 'elan', neck: 'base', attention: 'none', fusion: 'concat' };
+
+const otherBackbone: Dependence['blocker'] = ({ backbone }) => (backbone === 'elan' ? undefined : 'backbone');
+const ownNeck: Dependence['blocker'] = ({ neck }) => (neck === 'base' ? undefined : 'neck');
+const otherNeck: Dependence['blocker'] = (spec) => ownNeck(spec) ?? (spec.fusion === 'bifpn' ? 'fusion' : undefined);
+const NAMED_ATTENTION: unknown[] = ['cbam', 'coordinate', 'se'];
+
+const DEPENDENCES: Partial<Record<keyof Variant, Dependence>> = {
+  ghostBackboneElan: { off: false, blocker: otherBackbone },
+  ghostBackboneTransition: { off: false, blocker: otherBackbone },
+  ghostNeckElan: { off: false, blocker: otherNeck },
+  ghostNeckTransition: { off: false, blocker: otherNeck },
+  fusion: { off: 'concat', blocker: ownNeck },
+  bifpnRepeats: { blocker: (spec) => ownNeck(spec) ?? (spec.fusion === 'bifpn' ? undefined : 'fusion') },
+  attentionLevels: { blocker: ({ attention }) => (attention === 'none' ? 'attention' : undefined) },
+  attentionReduction: { blocker: ({ attention }) => (NAMED_ATTENTION.includes(attention) ? undefined : 'attention') },
+};
+
+interface IdleOption extends Pick<Dependence, 'off'> {
+  key: keyof Variant;
+  /** Such as `fusion "bifpn"`. */
+  cause: string;
+}
+
+const whereSet = (spec: object): [string, unknown][] => Object.entries(spec).filter(([, value]) => value != null);
+
+function idleOptions(given: Variant): IdleOption[] {
+  const spec: Variant = { ...DEFAULTS, ...Object.fromEntries(whereSet(given)) };
+  return (Object.entries(DEPENDENCES) as [keyof Variant, Dependence][]).flatMap(([key, { off, blocker }]) => {
+    const other = spec[key] !== undefined && spec[key] !== off && blocker(spec);
+    if (!other) return [];
+    return { key, off, cause: `${other} ${typeof spec[other] === 'function' ? 'of your own' : show(spec[other])}` };
+  });
+}
+
+function refuse(owner: string, idle: IdleOption[], where = ''): void {
+  if (idle.length === 0) return;
+  const problems = idle.map(({ key, cause }) => `${key} has nothing to act on with ${cause}`);
+  const cures = idle.map(({ key, off }) => `${key}: ${show(off)}`);
+  throw new Error(`${owner}: ${problems.join(', and ')}. Leave that out${where}, or set { ${cures.join(', ')} }.`);
+}
+
+export function checkAllAct(spec: Variant): void {
+  refuse('createModel', idleOptions(spec));
+}
+
+/** A spec in which each idle option, other than those in `kept`, is off or left out. */
+export function withoutIdle<Spec extends Variant>(spec: Spec, kept: object = {}): Spec {
+  const result: Record<string, unknown> = { ...spec };
+  for (const { key, off } of idleOptions(spec).filter(({ key }) => !(key in kept))) {
+    if (off === undefined) delete result[key];
+    else result[key] = off;
+  }
+  return result as Spec;
+}
+
+/** `own` on top of `shared`, less the shared options for any part that `own` takes away or does not add. */
+export function onTopOf<Spec extends Variant>(shared: Variant, own: Spec): Spec {
+  return withoutIdle({ ...shared, ...own }, own);
+}
+
+/** Refuses a shared option that acts in none of the variants. One that is built by a function may use any. */
+export function checkShared(owner: string, shared: Variant, variants: readonly (Variant | object)[]): void {
+  if (variants.some((variant) => typeof variant === 'function')) return;
+  const [first = [], ...rest] = variants.map((variant) => idleOptions({ ...shared, ...variant }));
+  const isIdleInAll = (key: string): boolean => rest.every((idle) => idle.some((option) => option.key === key));
+  refuse(
+    owner,
+    first.filter(({ key }) => key in shared && isIdleInAll(key)),
+    ' of model',
+  );
+}
