@@ -2,6 +2,7 @@
 //   node scripts/with-backends.js [--tools] [--require-gpu] <arguments for node>
 // --tools adds what only the tests and the benchmark need.
 import { spawnSync } from 'node:child_process';
+import { constants } from 'node:os';
 import { provideChromium } from './backends/chromium.js';
 import { provideOnnxruntime } from './backends/onnxruntime.js';
 import { attempt } from './backends/shell.js';
@@ -29,4 +30,8 @@ for (const [name, provide] of Object.entries(providers)) {
 
 // The tests read this to say why they skip.
 env.UNAVAILABLE_BACKENDS = JSON.stringify(unavailable);
-process.exit(spawnSync(process.execPath, args, { env, stdio: 'inherit' }).status ?? 1);
+const { status, signal, error } = spawnSync(process.execPath, args, { env, stdio: 'inherit' });
+if (error) throw error;
+if (signal) console.error(`Node died of the signal ${signal}.`);
+// A shell reports a signal in the same way.
+process.exit(status ?? 128 + constants.signals[signal]);
