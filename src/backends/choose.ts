@@ -1,4 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
+import { correctStockKernels } from '../ops/stock/index.js';
 import { nativeBackend } from '../ops/tensorflow/native.js';
 import { webgpuBackend } from '../ops/webgpu/device.js';
 import { messageOf } from '../support/errors.js';
@@ -61,6 +62,7 @@ async function activate(name: BackendName, loaders: Loaders): Promise<Device> {
     const advice = name === 'wasm' ? ' In a browser, serve its .wasm files and give their folder as wasmPath.' : '';
     throw new Error(`The ${name} backend did not start.${advice}`);
   }
+  correctStockKernels();
   return currentDevice();
 }
 

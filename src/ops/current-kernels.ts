@@ -1,13 +1,12 @@
 import * as tf from '@tensorflow/tfjs';
-import { cpuKernels } from './cpu/index.js';
 import type { Kernels } from './kernels.js';
 import { portableKernels } from './portable/index.js';
+import { correctStockKernels } from './stock/index.js';
 import { tensorflowKernels } from './tensorflow/index.js';
 import { wasmKernels } from './wasm/index.js';
 import { webgpuKernels } from './webgpu/index.js';
 
 const tuned: Record<string, Kernels | undefined> = {
-  cpu: cpuKernels,
   tensorflow: tensorflowKernels,
   wasm: wasmKernels,
   webgpu: webgpuKernels,
@@ -15,5 +14,6 @@ const tuned: Record<string, Kernels | undefined> = {
 
 /** Chosen at each call, so that it does not matter who set the backend, or when. */
 export function currentKernels(): Kernels {
+  correctStockKernels();
   return tuned[tf.getBackend()] ?? portableKernels;
 }

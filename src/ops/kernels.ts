@@ -42,7 +42,6 @@ export interface Kernels {
   activate(x: tf.Tensor, activation: Exclude<Activation, 'linear'>): tf.Tensor;
   activationGradient(dy: tf.Tensor, x: tf.Tensor, activation: Exclude<Activation, 'linear'>): tf.Tensor;
   maxPoolGradient(dy: tf.Tensor, x: tf.Tensor, y: tf.Tensor, size: number, stride: number): tf.Tensor;
-  resizeGradient(dy: tf.Tensor, x: tf.Tensor): tf.Tensor;
   /** All the steps as one kernel, for when no gradient is wanted. */
   inferConv?(x: tf.Tensor, steps: FusedConv): tf.Tensor;
 }

@@ -1,6 +1,7 @@
-// The ops that pick values out of their input. Each has a gradient of ours, since the stock ones vary by backend.
+// The ops that pick values out of their input.
 import * as tf from '@tensorflow/tfjs';
 import { currentKernels } from './current-kernels.js';
+import { correctStockKernels } from './stock/index.js';
 
 /** An op of one input whose gradient is worked out from its input and output. */
 function withGradient(
@@ -24,14 +25,11 @@ export function maxPool(x: tf.Tensor, size: number, stride: number): tf.Tensor {
 }
 
 export function resize(x: tf.Tensor, height: number, width: number): tf.Tensor {
-  return withGradient(
-    x,
-    () => tf.image.resizeNearestNeighbor(x as tf.Tensor4D, [height, width]),
-    (dy, input) => currentKernels().resizeGradient(dy, input),
-  );
+  correctStockKernels();
+  return tf.image.resizeNearestNeighbor(x as tf.Tensor4D, [height, width]);
 }
 
-/** The gradient goes to the first of tied maxima, as in PyTorch. That of `tf.max` goes to each in full. */
+/** The gradient goes to the first of tied maxima, as in PyTorch. That of `tf.max` is shared between them. */
 export function maxAlong(x: tf.Tensor, axis: number): tf.Tensor {
   const size = x.shape[axis];
   return withGradient(

@@ -7,27 +7,8 @@ import { convNormAct } from '../../src/ops/conv-norm-act.js';
 import { maxAlong, maxPool, resize } from '../../src/ops/sampling.js';
 import { centredPadding } from '../../src/ops/shapes.js';
 import { ALL_BACKENDS, describeBackends } from '../support/backends.js';
-import { expectClose, randomTensor } from '../support/tensors.js';
-
-const small = (max) => fc.integer({ min: 1, max });
-
-/** The output and every gradient of `run`, as plain data. */
-async function differentiate(run, shapes) {
-  const inputs = shapes.map((shape, index) => randomTensor(shape, index));
-  const output = run(...inputs);
-  const { value, grads } = tf.valueAndGrads(run)(inputs, randomTensor(output.shape, 9));
-  return Promise.all(
-    [output, value, ...grads].map(async (tensor) => ({ shape: tensor.shape, data: await tensor.data() })),
-  );
-}
-
-async function expectSameAsOnCpu(backend, ours, definition, shapes) {
-  await tf.setBackend('cpu');
-  const expected = await differentiate(definition, shapes).finally(() => tf.setBackend(backend));
-  const actual = await differentiate(ours, shapes);
-  for (const [i, { data, shape }] of actual.entries())
-    await expectClose(tf.tensor(data, shape), expected[i], `result ${i}`);
-}
+import { expectSameAsOnCpu, small, steps } from '../support/gradients.js';
+import { randomTensor } from '../support/tensors.js';
 
 describeBackends(ALL_BACKENDS, (backend) => {
   test('the fused op equals separate stock ops, forwards and backwards', () =>
@@ -84,11 +65,6 @@ describeBackends(ALL_BACKENDS, (backend) => {
         fc.constantFrom(2, 3, 5, 13),
         small(2),
         (x, size, stride) => {
-          // Rounds the values to a few negative ones, and passes the gradient through.
-          const steps = tf.customGrad((input) => ({
-            value: tf.floor(tf.sub(tf.mul(input, 2), 3)),
-            gradFunc: (dy) => tf.clone(dy),
-          }));
           const definition = (input) => tf.maxPool(steps(input), size, stride, 'same');
           return expectSameAsOnCpu(backend, (input) => maxPool(steps(input), size, stride), definition, [x]);
         },

@@ -10,7 +10,6 @@ export function namedPadding(
   { stride, padding }: ConvGeometry,
 ): 'same' | 'valid' | undefined {
   if (padding.flat().every((zeros) => zeros === 0)) return 'valid';
-  // The wasm backend gets 'same' wrong at some strides.
   return stride === 1 && String(padding) === String(samePadding(x.shape, kernel.shape, stride)) ? 'same' : undefined;
 }
 

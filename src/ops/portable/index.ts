@@ -15,7 +15,6 @@ export const portableKernels: Kernels = {
   normalizeBatchGradient,
   activate: (x, activation) => activations[activation].apply(x),
   activationGradient: (dy, x, activation) => tf.mul(dy, activations[activation].slope(x)),
-  resizeGradient: (dy, x) => runKernel(tf.ResizeNearestNeighborGrad, { dy, images: x }, { alignCorners: false }),
   maxPoolGradient: (dy, x, y, size, stride) =>
     runKernel(tf.MaxPoolGrad, { dy, input: x, output: y }, { filterSize: size, strides: stride, pad: 'same' }),
 };

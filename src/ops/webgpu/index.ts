@@ -4,7 +4,6 @@ import { convOutputShape } from '../shapes.js';
 import { normalize, normalizeBatch, normalizeBatchGradient } from './batch-norm.js';
 import { runConv } from './conv.js';
 import { convInputGradient, convKernelGradient } from './conv-gradients.js';
-import { maxPoolGradient } from './max-pool-gradient.js';
 import { mapElements } from './per-channel.js';
 import { activationWgsl } from './wgsl.js';
 
@@ -20,7 +19,6 @@ export const webgpuKernels: Kernels = {
   normalize,
   normalizeBatch,
   normalizeBatchGradient,
-  maxPoolGradient,
   activate: (x, activation) => mapElements((type) => activationWgsl(activation, 'x', type), { maps: { x } }),
   activationGradient(dy, x, activation) {
     if (activation !== 'silu') return portableKernels.activationGradient(dy, x, activation);

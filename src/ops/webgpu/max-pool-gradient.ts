@@ -1,13 +1,19 @@
-import type { Kernels } from '../kernels.js';
-import { samePadding } from '../shapes.js';
+import type * as tf from '@tensorflow/tfjs';
 import { runProgram } from './program.js';
 import { eachIndex, gridFor, lanesFor, vectorType } from './wgsl.js';
 
 /** Finds each window's first maximum, as PyTorch does, then has each input collect from the windows that it won. */
-export const maxPoolGradient: Kernels['maxPoolGradient'] = (dy, x, y, size, stride) => {
+export function maxPoolGradient(
+  dy: tf.Tensor,
+  x: tf.Tensor,
+  y: tf.Tensor,
+  window: tf.backend_util.Conv2DInfo,
+): tf.Tensor {
   const lanes = lanesFor(x.shape[3]!);
   const type = vectorType(lanes);
-  const [[top], [left]] = samePadding(x.shape, [size, size], stride);
+  const { top, left } = window.padInfo;
+  const size = `vec2(${window.filterHeight}, ${window.filterWidth})`;
+  const stride = `vec2(${window.strideHeight}, ${window.strideWidth})`;
   const key = JSON.stringify([lanes, size, stride, top, left]);
 
   /** Starts an invocation, and loops over the cells `first` to `last` of the map `other` with `there` as their index. */
@@ -41,7 +47,7 @@ export const maxPoolGradient: Kernels['maxPoolGradient'] = (dy, x, y, size, stri
       scan(
         'x',
         `cell * ${stride} - margin`,
-        `cell * ${stride} - margin + ${size - 1}`,
+        `cell * ${stride} - margin + ${size} - 1`,
         `total = select(total, ${type}(f32(row * other[2] + column)), x[there] == y[index]);`,
       ),
   });
@@ -59,4 +65,4 @@ export const maxPoolGradient: Kernels['maxPoolGradient'] = (dy, x, y, size, stri
         `total += select(${type}(0.0), dy[there], winners[there] == ${type}(f32(cell.x * shape[2] + cell.y)));`,
       ),
   });
-};
+}

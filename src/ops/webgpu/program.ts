@@ -1,5 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
-import { product } from '../../support/numbers.js';
+import { largest, product } from '../../support/numbers.js';
 import { checkBufferSize, webgpuBackend } from './device.js';
 import { type Lanes, WORKGROUP_SIZE } from './wgsl.js';
 
@@ -22,7 +22,7 @@ export interface Program {
 export function runProgram({ key, inputs, output, workgroups, parameters = {}, factor = 1, body }: Program): tf.Tensor {
   const bound = Object.values(inputs);
   const backend = webgpuBackend();
-  checkBufferSize(backend.device, 4 * Math.max(product(output.shape), ...bound.map(({ tensor }) => tensor.size)));
+  checkBufferSize(backend.device, 4 * largest([product(output.shape), ...bound.map(({ tensor }) => tensor.size)]));
   const info = backend.runWebGPUProgram(
     {
       shaderKey: `detection_${key}`,
