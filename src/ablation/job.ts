@@ -13,7 +13,7 @@ import type { Job, Plan } from './plan.js';
 const TIMED_FRAMES = 21;
 
 async function framesPerSecond(model: tf.LayersModel, sample: Sample, compile?: boolean): Promise<number> {
-  const { imageSize } = describeDetector(model);
+  const imageSize = describeDetector(model).imageSize!;
   const { image } = framePixels(await readSample(sample), { imageSize, antialias: true });
   const detector = await createDetector(model, { compile });
   const times: number[] = [];

@@ -3,7 +3,7 @@ import { type Feature, inputFeature, type Shape, showShape, type StoredWeight, s
 import { runFeatures } from '../ops/run.js';
 import { messageOf } from '../support/errors.js';
 import { product } from '../support/numbers.js';
-import { option, readOptions, type Rules, show } from '../support/options.js';
+import { option, readOptions, readSome, type Rules, show } from '../support/options.js';
 import { deriveSeed, Random, randomSeed } from '../support/random.js';
 import { adopt, markedLosses } from './containers.js';
 import { Scope, type WeightDeclaration } from './scope.js';
@@ -39,6 +39,8 @@ const commonRules: Rules<CommonOptions> = {
   kernelRegularizer: option.object<CommonOptions['kernelRegularizer']>().optional(),
 };
 
+const foldedRules = { foldedNorms: option.list(option.string()).default([]) };
+
 // `customObjects` is added by tf.loadLayersModel.
 const STOCK_KEYS = [
   'name',
@@ -61,6 +63,12 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
   /** The fewest and the most inputs that the layer takes. */
   protected readonly inputCount: readonly [min: number, max: number] = [1, 1];
 
+  /**
+   * The paths of the batch norms that came folded into their convolutions, and have no statistics yet.
+   * @internal
+   */
+  foldedNorms: readonly string[];
+
   private readonly seed?: number;
   private readonly kernelRegularizer?: Regularizer;
   private readonly variables = new Map<string, tf.LayerVariable>();
@@ -73,7 +81,11 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     if (!Object.hasOwn(new.target, 'className'))
       throw new Error(`${new.target.name} needs a static className of its own.`);
     const allRules = { ...rules, ...commonRules } as unknown as Rules<BlockOptions<Args> & CommonOptions>;
-    const { seed, kernelRegularizer, ...options } = readOptions(this.title, args, allRules, STOCK_KEYS);
+    const { seed, kernelRegularizer, ...options } = readOptions(this.title, args, allRules, [
+      ...STOCK_KEYS,
+      'foldedNorms',
+    ]);
+    this.foldedNorms = readSome<{ foldedNorms: readonly string[] }>(this.title, args ?? {}, foldedRules).foldedNorms;
     this.options = options as unknown as BlockOptions<Args>;
     this.seed = seed;
     this.kernelRegularizer =
@@ -138,7 +150,9 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     if (other) throw this.error(`inputs must be float32, but one is ${other.dtype}`);
     const features = tensors.map((tensor) => inputFeature(tensor.shape));
     const given = new Map(features.map((feature, index) => [feature, tensors[index]]));
-    return runFeatures([this.trace(features)], given, this.trainable && kwargs?.training === true)[0];
+    // A batch's statistics would rescale the features of a folded batch norm.
+    const usesBatchStatistics = kwargs?.training === true && this.trainable && this.foldedNorms.length === 0;
+    return runFeatures([this.trace(features)], given, usesBatchStatistics)[0];
   }
 
   override calculateLosses(): tf.Scalar[] {
@@ -151,6 +165,7 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
       ...super.getConfig(),
       ...(structuredClone(this.options) as tf.serialization.ConfigDict),
       seed: this.seed ?? null,
+      ...(this.foldedNorms.length > 0 && { foldedNorms: [...this.foldedNorms] }),
       kernelRegularizer: regularizer
         ? { className: regularizer.getClassName(), config: regularizer.getConfig() }
         : null,

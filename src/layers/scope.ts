@@ -41,7 +41,7 @@ const depthwiseRules = { ...convRules, multiplier: option.integer().default(1) }
 type CheckedSettings = { [Key in keyof typeof convRules]: (typeof convRules)[Key] extends Rule<infer T> ? T : never };
 
 export const NORM_EPSILON = 1e-3;
-/** The variance with which a batch norm divides by 1. It marks one that has been folded into its convolution. */
+/** The variance with which a batch norm divides by 1. One that is folded into its convolution has it. */
 export const FOLDED_VARIANCE = 1 - NORM_EPSILON;
 
 /** A place in a layer's tree of weights, and the primitives that own weights. One path is one weight. */

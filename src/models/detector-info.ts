@@ -3,7 +3,7 @@ import { type ImageSize, sidesRule, sizeOf } from '../boxes/box.js';
 import { type Anchors, DetectionHead, type DetectionHeadArgs, isHead } from '../layers/detection-head.js';
 import { classNames } from '../support/classes.js';
 import { largest } from '../support/numbers.js';
-import { option, type Rule } from '../support/options.js';
+import { option, Rule } from '../support/options.js';
 import { readMetadata, updateMetadata } from './metadata.js';
 import { outputShapes, walkModel } from './walk.js';
 
@@ -18,12 +18,18 @@ export interface DetectorInfo {
   levels: HeadLevel[];
   /** The largest stride. Image sides must be multiples of it. */
   stride: number;
-  /** The model's fixed input size, else the size that it was trained at, else 640. */
-  imageSize: ImageSize;
+  /** The model's fixed input size, else the size that it was trained at, or 640 if it is new. Its file may not say. */
+  imageSize: ImageSize | undefined;
 }
 
 export function imageSizeRule({ stride, imageSize }: DetectorInfo): Rule<ImageSize> {
-  return sidesRule(option.multipleOf(stride)).default(imageSize);
+  const rule = sidesRule(option.multipleOf(stride));
+  if (imageSize && rule.accepts(imageSize)) return rule.default(imageSize);
+  // A model scores far worse at another size than its own, so there is no safe guess.
+  return new Rule(
+    `the size that the model was trained at, which its file does not record (${rule.allowed})`,
+    rule.accepts,
+  );
 }
 
 /** The layer behind each output. */
@@ -58,18 +64,16 @@ export function describeDetector(model: tf.LayersModel): DetectorInfo {
 
   const stride = largest(heads.map((head) => head.stride));
   const [, height, width] = model.inputs[0].shape;
-  const side = metadata.imageSize ?? stride * Math.ceil(640 / stride);
-  const imageSize = height && width ? [height, width] : side;
+  const usual = stride * Math.ceil(640 / stride);
+  const fixed = height && width ? [height, width] : undefined;
+  const imageSize = fixed ?? (metadata.imageSize === 'unknown' ? undefined : (metadata.imageSize ?? usual));
 
   // A wrong stride would train without complaint and put every box in the wrong place.
-  const probe = sizeOf(imageSize);
-  walkModel<tf.Shape>(model, [[1, probe.height, probe.width, 3]], outputShapes).forEach(([, rows], index) => {
+  const probe = sizeOf(fixed ?? usual);
+  walkModel<tf.Shape>(model, [[1, probe.height, probe.width, 3]], outputShapes).forEach(([, rows, columns], index) => {
     const { name, stride: declared } = heads[index];
-    if (rows! * declared !== probe.height) {
-      throw new Error(
-        `DetectionHead "${name}": stride is ${declared}, but its input has stride ${probe.height / rows!}.`,
-      );
-    }
+    const actual = [probe.height / rows!, probe.width / columns!].find((found) => found !== declared);
+    if (actual) throw new Error(`DetectionHead "${name}": stride is ${declared}, but its input has stride ${actual}.`);
   });
   const levels = layers.map((layer, index) => ({
     stride: heads[index].stride,

@@ -3,16 +3,16 @@ import type * as tf from '@tensorflow/tfjs';
 import type { ImageSize } from '../boxes/box.js';
 import { checkFormatVersion } from '../support/format-version.js';
 
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 const KEY = 'tfjsDetectionLayers';
 
 export interface ModelMetadata {
   formatVersion: number;
   /** Absent if the model was only told how many classes there are. */
   classes?: string[];
-  /** The size that the model was last trained at. */
-  imageSize?: ImageSize;
-  /** What `createModel` was given, with the defaults filled in and 'custom' for a function. */
+  /** The size that the weights were last trained at: absent if they are new, and 'unknown' if their file does not say. */
+  imageSize?: ImageSize | 'unknown';
+  /** What `createModel` was given, with the defaults that act filled in, and 'custom' for a function. */
   spec?: Record<string, unknown>;
 }
 

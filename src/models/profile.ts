@@ -48,7 +48,8 @@ export function profile(model: tf.LayersModel, options: ProfileOptions = {}): Mo
   const { imageSize } = readOptions<ProfileOptions>('profile', options, {
     imageSize: sidesRule(option.integer()).optional(),
   });
-  const { height, width } = sizeOf(imageSize ?? readMetadata(model).imageSize ?? 640);
+  const trainedAt = readMetadata(model).imageSize;
+  const { height, width } = sizeOf(imageSize ?? (trainedAt === 'unknown' ? undefined : trainedAt) ?? 640);
   const inputShapes = model.inputs.map(({ shape }): tf.Shape => {
     if (shape.length !== 4) return [1, ...shape.slice(1)];
     return imageSize ? [1, height, width, shape[3]] : [1, shape[1] ?? height, shape[2] ?? width, shape[3]];

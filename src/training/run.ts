@@ -5,23 +5,26 @@ import type { Sample } from '../data/dataset.js';
 import { ImageCache } from '../data/image-cache.js';
 import { PictureTasks } from '../data/picture-tasks.js';
 import type { Metrics } from '../metrics/summarize.js';
-import { describeDetector, setAnchors } from '../models/detector-info.js';
+import { describeDetector, headsOf, setAnchors } from '../models/detector-info.js';
 import { updateMetadata } from '../models/metadata.js';
 import { messageOf } from '../support/errors.js';
-import { checkFinite, readValues, type WeightValues, writeValues } from '../weights/model-weights.js';
+import { foldedVariances, recordFolded } from '../weights/folded-norms.js';
+import { migrate } from '../weights/migrate.js';
+import { checkFinite, checkWeights, readValues, type WeightValues, writeValues } from '../weights/model-weights.js';
 import { chooseAnchors } from './anchors.js';
 import { isUntrained, startingOffsets } from './batch-norms.js';
 import { BatchStream } from './batches.js';
 import { type Checkpoint, encodeCheckpoint, type RunRecord } from './checkpoint.js';
 import { type ChosenLearner, createLearner } from './create-learner.js';
 import { EpochRunner } from './epoch-runner.js';
+import { frozenLayers } from './freeze.js';
 import type { RunIdentity } from './identity.js';
 import type { Learner } from './learner.js';
 import { progressDisplay } from './progress-display.js';
 import type { EpochReport, StepReport, TrainResult } from './reports.js';
 import type { RunFolder } from './run-folder.js';
 import type { TrainSettings } from './settings.js';
-import { hasFoldedNorms, unfoldNorms } from './unfold.js';
+import { markUnfolded, normsToUnfold, unfoldNorms } from './unfold.js';
 import { fitness, Validator } from './validation.js';
 
 /** What `train` needs of a dataset. Without `val`, it keeps the last epoch. */
@@ -62,6 +65,8 @@ export class Run {
     const { model } = this;
     const checkpoint = this.storage?.checkpoint;
     const givenAnchors = describeDetector(model).levels.map(({ anchors }) => anchors);
+    await migrate(model);
+    const givenFolds = foldedVariances(model);
     if (checkpoint) this.resume(checkpoint);
     else await this.start();
     const { progress, warnings, anchors } = this.record;
@@ -73,7 +78,10 @@ export class Run {
       else fallbackReason = await this.learn(checkpoint);
     } finally {
       writeValues(this.best);
-      if (progress.bestEpoch === 0) setAnchors(model, givenAnchors);
+      if (progress.bestEpoch === 0) {
+        setAnchors(model, givenAnchors);
+        recordFolded(model, (variance) => givenFolds.has(variance));
+      }
     }
     return { ...progress, warnings, fallbackReason };
   }
@@ -89,7 +97,12 @@ export class Run {
 
   private async start(): Promise<void> {
     const { model, settings } = this;
-    const choice = chooseAnchors(this.data.train, describeDetector(model).levels, sizeOf(settings.imageSize), settings);
+    await checkWeights('train', model);
+    // A frozen head could not learn to fit new anchors.
+    const frozen = frozenLayers(model);
+    const anchors = headsOf(model).some((head) => frozen.has(head)) ? 'keep' : settings.anchors;
+    const { levels } = describeDetector(model);
+    const choice = chooseAnchors(this.data.train, levels, sizeOf(settings.imageSize), { ...settings, anchors });
     this.record = { progress: { history: [], bestEpoch: 0 }, ...choice };
     this.best = await readValues(model.weights);
     if (isUntrained(model, this.best)) writeValues(startingOffsets(model, settings.startingBeta));
@@ -98,6 +111,7 @@ export class Run {
   private resume({ values, ...record }: Checkpoint): void {
     this.record = record;
     this.best = values('best', this.model.weights);
+    markUnfolded(this.model);
     this.labelModel();
   }
 
@@ -118,7 +132,7 @@ export class Run {
     try {
       // Begun first, so that the threads decode while the graph is being prepared.
       const batches = new BatchStream(this.data.train, cache, settings, history.length + 1);
-      if (!checkpoint && hasFoldedNorms(this.best)) unfoldNorms(model, this.best, await batches.peek());
+      if (normsToUnfold(model).size > 0) unfoldNorms(model, await batches.peek());
       const { learner } = (chosen = createLearner(model, settings));
       for (const [name, { weights }] of Object.entries(checkpoint ? learner.slots : {}))
         learner.write(name, checkpoint!.values(name, weights));

@@ -4,27 +4,35 @@ import * as tf from '@tensorflow/tfjs';
 import { traceModel } from '../compile/trace.js';
 import type { Scene } from '../data/augment.js';
 import { stackImages } from '../data/image.js';
-import { FOLDED_VARIANCE } from '../layers/scope.js';
 import type { ConvOperation, Feature } from '../ops/feature.js';
 import * as ops from '../ops/primitives.js';
 import { runFeatures } from '../ops/run.js';
 import { convFeature } from '../ops/shapes.js';
 import { inDependencyOrder } from '../support/graph.js';
-import type { WeightValues } from '../weights/model-weights.js';
+import { foldedVariances, recordFolded } from '../weights/folded-norms.js';
 
-const isFolded = (variance: Float32Array): boolean => variance.every((value) => value === Math.fround(FOLDED_VARIANCE));
-
-export function hasFoldedNorms(values: WeightValues): boolean {
-  return [...values].some(([{ originalName }, array]) => originalName.endsWith('moving_variance') && isFolded(array));
+/** The variances of the folded batch norms that are to learn. Frozen ones stay folded. */
+export function normsToUnfold(model: tf.LayersModel): Set<tf.LayerVariable> {
+  const learning = new Set(model.trainableWeights.map(({ originalName }) => originalName));
+  const learns = ({ originalName }: tf.LayerVariable): boolean =>
+    learning.has(originalName.replace(/moving_variance$/, 'gamma'));
+  return new Set([...foldedVariances(model)].filter(learns));
 }
 
-/** Leaves what the model computes in inference as it is. `values` are its weights. */
-export function unfoldNorms(model: tf.LayersModel, values: WeightValues, scenes: readonly Scene[]): void {
+/** Records that the batch norms that learn have statistics. */
+export function markUnfolded(model: tf.LayersModel): void {
+  const [folded, unfolded] = [foldedVariances(model), normsToUnfold(model)];
+  recordFolded(model, (variance) => folded.has(variance) && !unfolded.has(variance));
+}
+
+/** Leaves what the model computes in inference as it is. */
+export function unfoldNorms(model: tf.LayersModel, scenes: readonly Scene[]): void {
+  const variances = normsToUnfold(model);
   const batch = stackImages(scenes.map(({ image }) => image));
   const { input, outputs } = traceModel(model, batch.shape);
   const folded = inDependencyOrder(outputs).filter(({ operation }) => {
     const norm = operation.kind === 'conv' && operation.norm;
-    return norm && norm.gamma.variable().trainable && isFolded(values.get(norm.variance.variable())!);
+    return norm && variances.has(norm.variance.variable());
   });
   const momentsOf = ({ operation, inputs: [x] }: Feature): Feature[] => {
     const raw = convFeature(x, { ...(operation as ConvOperation), norm: undefined, activation: 'linear' });
@@ -41,10 +49,12 @@ export function unfoldNorms(model: tf.LayersModel, values: WeightValues, scenes:
       const { gamma, beta, mean, variance, epsilon } = (operation as ConvOperation).norm!;
       const [first, second] = moments.slice(2 * index, 2 * index + 2).map((moment) => tf.mean(moment, [0, 1, 2]));
       const spread = tf.relu(tf.sub(second, tf.square(first)));
-      beta.variable().write(tf.add(beta.read(), tf.mul(gamma.read(), tf.sub(first, mean.read()))));
-      gamma.variable().write(tf.mul(gamma.read(), tf.sqrt(tf.add(spread, epsilon))));
+      const scale = tf.div(gamma.read(), tf.sqrt(tf.add(variance.read(), epsilon)));
+      beta.variable().write(tf.add(beta.read(), tf.mul(scale, tf.sub(first, mean.read()))));
+      gamma.variable().write(tf.mul(scale, tf.sqrt(tf.add(spread, epsilon))));
       mean.variable().write(first);
       variance.variable().write(spread);
     });
   });
+  markUnfolded(model);
 }

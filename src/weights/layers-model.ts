@@ -6,6 +6,7 @@ import { joinBytes } from '../support/bytes.js';
 import { product, sum } from '../support/numbers.js';
 import { isCount } from './arrays.js';
 import { checkHash, HASH_KEY, OUR_WEIGHTS_FILE } from './integrity.js';
+import { migrate } from './migrate.js';
 import { checkFinite, readValues, type WeightValues } from './model-weights.js';
 import { checkTopology } from './topology.js';
 
@@ -41,6 +42,7 @@ export async function fromArtifacts(artifacts: tf.io.ModelArtifacts): Promise<tf
   const model = await tf.loadLayersModel(tf.io.fromMemory(artifacts));
   try {
     checkValues(await readValues(model.weights));
+    await migrate(model);
     return model;
   } catch (error) {
     model.dispose();

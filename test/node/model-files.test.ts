@@ -97,8 +97,8 @@ const weightsIn = (folder) =>
 test.each([
   [
     'a newer format',
-    editJson((json) => json.userDefinedMetadata.tfjsDetectionLayers.formatVersion++),
-    /format version 2.*upgrade/,
+    editJson((json) => (json.userDefinedMetadata.tfjsDetectionLayers.formatVersion = 99)),
+    /format version 99.*upgrade/,
   ],
   ['no weights', editJson((json) => delete json.weightsManifest), /it lists no weights/],
   ['short weights', (folder) => truncateSync(weightsIn(folder), 100), /\.bin should hold \d+ bytes, but holds 100/],

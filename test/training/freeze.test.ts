@@ -48,6 +48,12 @@ describeBackends([FAST_BACKEND], () => {
     expect(middle.trainableWeights).toHaveLength(2);
   });
 
+  test('a frozen head keeps its anchors', async () => {
+    const model = smallDetector();
+    await train(model, rectangleData(4, 0), { ...options, freeze: 'fine', anchors: 'fit' });
+    expect(model.getLayer('fine').anchors).toEqual([[8, 8]]);
+  });
+
   test('a layer that is shared with a nested model trains alike compiled and op by op', async () => {
     const trained = async (compile) => {
       const layer = convBnAct({ name: 'shared', filters: 24, seed: 1, kernelRegularizer: tf.regularizers.l2() });

@@ -9,7 +9,6 @@ import { readMetadata } from '../../src/models/metadata.js';
 import { joinBytes } from '../../src/support/bytes.js';
 import { unfoldNorms } from '../../src/training/unfold.js';
 import { transpose } from '../../src/weights/layout.js';
-import { readValues } from '../../src/weights/model-weights.js';
 import { readTorchFile } from '../../src/weights/pytorch/checkpoint.js';
 import { officialNames } from '../../src/weights/pytorch/official-names.js';
 import { modelFromTorch } from '../../src/weights/pytorch/to-model.js';
@@ -180,13 +179,22 @@ describeWithShared('reference/models', 'official checkpoints', () => {
       await expect(withActivation('Mish')).rejects.toThrow('it uses the activation Mish');
     });
 
+    test("the size is the file's own, and a grid that training did not leave is not taken for it", async () => {
+      const sizeOf = async (source) => readMetadata(await loadModel(source)).imageSize;
+      expect(await sizeOf(path('yolov7-tiny.last.pt'))).toBe(128);
+      for (const file of ['yolov7-tiny.stripped.pt', 'yolov7.weights.safetensors'])
+        expect(await sizeOf(path(file))).toBe('unknown');
+      const withArguments = ['X\x08\0\0\0wandb_id', 'X\x03\0\0\0opt}X\x05\0\0\0imgszM\xa0\x01sX\x02\0\0\0id'];
+      expect(await sizeOf(rewritten('yolov7-tiny.stripped.pt', withArguments))).toBe(416);
+    });
+
     test('a fused model gives the same outputs, and training starts from them', async () => {
       const { tensors } = decodeSafetensors(readFileSync(path('yolov7.weights.safetensors')));
       const model = modelFromTorch({ tensors: fused(tensors) });
       await expectOutputs(model, 'yolov7.outputs.safetensors');
 
       const image = rectangleSample(1).readPixels();
-      unfoldNorms(model, await readValues(model.weights), [{ image }]);
+      unfoldNorms(model, [{ image }]);
       await expectOutputs(model, 'yolov7.outputs.safetensors');
       // With the batch's own statistics, a layer now gives what it gave with the folded ones.
       const pixels = tf.div(tf.tensor(image.data, [1, 64, 64, 3]), 255);
@@ -212,7 +220,9 @@ describeWithShared('reference/models', 'official checkpoints', () => {
         Object.entries(readJson(path(`keys/${file}`))).map(([key, shape]) => [key, zeros(shape)]),
       );
       for (const [key, { values }] of tensors) if (key.endsWith('anchor_grid')) values.fill(10);
-      const model = modelFromTorch({ tensors });
+      const classes = ['person', ...Array.from({ length: 78 }, (_, id) => `thing ${id}`), 'toothbrush'];
+      const model = modelFromTorch({ tensors, classes });
+      expect(readMetadata(model).imageSize).toBe(640);
       expect(readMetadata(model).spec).toMatchObject({ base: file.includes('tiny') ? 'tiny' : 'yolov7', width: 1 });
       expect(model.outputs[0].shape[3]).toBe(255);
       model.dispose();
@@ -223,11 +233,11 @@ describeWithShared('reference/models', 'official checkpoints', () => {
 describeWithShared('checkpoints', 'a checkpoint that the official code trained', () => {
   describeBackends([FAST_BACKEND], () => {
     test.each([
-      [320, 0.005],
-      [192, 0.02],
-    ])('has its recorded mAP at %d px', async (imageSize, tolerance) => {
+      [320, 0.005, { imageSize: 320 }],
+      [192, 0.02, {}],
+    ])('has its recorded mAP at %d px', async (imageSize, tolerance, options) => {
       const { val } = await loadDataset(shared('datasets/palm-ripeness/data.yaml'), { decodeAll: false });
-      const metrics = await evaluate(await loadModel(shared('checkpoints/palm-yolov7-w025.pt')), val, { imageSize });
+      const metrics = await evaluate(await loadModel(shared('checkpoints/palm-yolov7-w025.pt')), val, options);
       const recorded = readJson(shared('checkpoints/palm-yolov7-w025.json'))[`at${imageSize}`];
       for (const score of ['map50', 'map50To95'])
         expect(Math.abs(metrics[score] - recorded[score]), score).toBeLessThan(tolerance);

@@ -14,7 +14,7 @@ import { OnnxGraph } from './onnx-graph.js';
 
 /** The options of `exportOnnx`. */
 export interface ExportOnnxOptions {
-  /** Default: the size that the model was trained at, else 640. */
+  /** Default: the size that the model was trained at, or 640 for a new one. */
   imageSize?: ImageSize;
   /** Leaves the batch size open. Default false: one image. */
   dynamicBatch?: boolean;

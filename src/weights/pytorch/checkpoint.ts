@@ -1,7 +1,8 @@
 import type { Activation } from '../../ops/activations.js';
 import type { HostTensor } from '../arrays.js';
 import { TorchArchive } from './archive.js';
-import { entriesOf, PythonObject } from './pickle.js';
+import { attribute, entriesOf, type PythonObject } from './pickle.js';
+import { trainingSize } from './training-size.js';
 
 export type StateDict = Map<string, HostTensor>;
 
@@ -10,6 +11,7 @@ export interface TorchModel {
   tensors: StateDict;
   classes?: string[];
   activation?: Activation;
+  imageSize?: number;
 }
 
 const MAX_MODULES = 20_000;
@@ -25,8 +27,6 @@ const ACTIVATIONS = new Map<string, Activation>([
   ['Hardswish', 'hardSwish'],
 ]);
 
-const attribute = (module: unknown, name: string): unknown =>
-  module instanceof PythonObject ? entriesOf(module.state).get(name) : undefined;
 const isModule = (value: unknown): value is PythonObject => attribute(value, '_modules') !== undefined;
 
 const namedEntries = (dict: unknown): [string, unknown][] =>
@@ -83,11 +83,20 @@ export function readTorchFile(bytes: Uint8Array): TorchModel {
   };
   if (!isModule(model)) {
     collect('', model);
-    return { tensors, classes: classesOf(entriesOf(root).get('names')) };
+    return { tensors, classes: classesOf(entriesOf(root).get('names')), imageSize: trainingSize(archive, model, []) };
   }
   const modules = modulesOf(model);
   for (const [prefix, module] of modules) {
     for (const kind of ['_parameters', '_buffers']) collect(prefix, attribute(module, kind));
   }
-  return { tensors, classes: classesOf(attribute(model, 'names')), activation: activationOf(modules) };
+  return {
+    tensors,
+    classes: classesOf(attribute(model, 'names')),
+    activation: activationOf(modules),
+    imageSize: trainingSize(
+      archive,
+      model,
+      modules.map(([, module]) => module),
+    ),
+  };
 }

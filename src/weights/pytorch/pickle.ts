@@ -68,3 +68,7 @@ export function entriesOf(value: unknown): Map<unknown, unknown> {
   if (value instanceof PythonObject) return value.items;
   return value instanceof Map ? value : new Map();
 }
+
+/** An attribute of an object, if it is one and has it. */
+export const attribute = (object: unknown, name: string): unknown =>
+  object instanceof PythonObject ? entriesOf(object.state).get(name) : undefined;

@@ -1,13 +1,16 @@
 import type * as tf from '@tensorflow/tfjs';
 import { FOLDED_VARIANCE } from '../../layers/scope.js';
 import { createModel } from '../../models/create-model.js';
+import { updateMetadata } from '../../models/metadata.js';
 import { valueCount } from '../../ops/tensors.js';
 import type { HostTensor } from '../arrays.js';
+import { recordFolded } from '../folded-norms.js';
 import { transpose } from '../layout.js';
 import { checkFinite, type WeightValues, writeValues } from '../model-weights.js';
 import type { StateDict, TorchModel } from './checkpoint.js';
 import { inferSpec } from './infer-spec.js';
 import { officialNames } from './official-names.js';
+import { assumedSize } from './training-size.js';
 
 /** From PyTorch's [out, in, height, width], or [channels, 1, height, width] if depthwise. */
 const KERNEL_ORDERS: Record<string, number[] | undefined> = { kernel: [2, 3, 1, 0], depthwise_kernel: [2, 3, 0, 1] };
@@ -44,10 +47,10 @@ function inOurLayout(name: string, tensor: HostTensor, weight: tf.LayerVariable)
   return order ? transpose(tensor, order).values : tensor.values;
 }
 
-function valuesFor(model: tf.LayersModel, tensors: StateDict): WeightValues {
+function valuesFor(names: Map<tf.LayerVariable, string>, tensors: StateDict): WeightValues {
   const unused = new Set([...tensors.keys()].filter((name) => !NOT_WEIGHTS.test(name)));
   const values: WeightValues = new Map();
-  for (const [weight, name] of officialNames(model)) {
+  for (const [weight, name] of names) {
     const source = sourceOf(name, tensors);
     if (typeof source === 'number') values.set(weight, new Float32Array(valueCount(weight)).fill(source));
     else if (tensors.has(source)) values.set(weight, inOurLayout(source, tensors.get(source)!, weight));
@@ -64,9 +67,13 @@ export function modelFromTorch(torch: TorchModel): tf.LayersModel {
   const tensors = new Map(
     [...torch.tensors].map(([name, tensor]) => [name.replace(/^(module\.|_orig_mod\.)+/, ''), tensor]),
   );
-  const model = createModel(inferSpec({ ...torch, tensors }));
+  const spec = inferSpec({ ...torch, tensors });
+  const model = createModel(spec);
   try {
-    writeValues(valuesFor(model, tensors));
+    const names = officialNames(model);
+    writeValues(valuesFor(names, tensors));
+    recordFolded(model, (variance) => !tensors.has(names.get(variance)!));
+    updateMetadata(model, { imageSize: torch.imageSize ?? assumedSize(spec) });
     return model;
   } catch (error) {
     model.dispose();
