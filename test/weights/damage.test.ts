@@ -2,13 +2,14 @@ import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import fc from 'fast-check';
-import { compile, createDetector, exportOnnx } from 'tfjs-detection-layers';
+import { compile, createDetector, exportOnnx, train, transferWeights } from 'tfjs-detection-layers';
 import { loadModel } from 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
 import { encodeWithHash } from '../../src/weights/integrity.js';
 import { decodeSafetensors, tensorBytes } from '../../src/weights/safetensors.js';
 import { temporaryFolder } from '../support/folders.js';
 import { fixture } from '../support/needs.js';
+import { rectangleData } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';
 import { expectNoLeak } from '../support/tensors.js';
 
@@ -22,6 +23,8 @@ const uses = {
   compile: (model) => compile(model, { inputShape: [1, 32, 32, 3] }),
   exportOnnx: (model) => exportOnnx(model, { imageSize: 32 }),
   createDetector: (model) => createDetector(model, { imageSize: 32 }),
+  transferWeights: (model) => transferWeights(model, smallDetector()),
+  train: (model) => train(model, rectangleData(1, 0), { epochs: 1, imageSize: 32, batchSize: 1, workers: 0 }),
 };
 
 test.each(Object.keys(uses))('%s names a weight that has become NaN or infinite', async (name) => {
@@ -63,10 +66,12 @@ test('any changed byte of a weights file is found, in a folder and among picked 
 const withoutHash = () => Uint8Array.from(readFileSync(fixture('saved-model-v1-mobile/model.safetensors')));
 
 test('a changed safetensors file is refused by name', async () => {
-  const bytes = await encodeWithHash(decodeSafetensors(withoutHash()));
-  expect((await loadModel(bytes)).countParams()).toBe(tensorBytes(bytes).length / 4);
-  tensorBytes(bytes)[0] ^= 1;
-  await expect(loadModel([new File([bytes], 'mine.safetensors')])).rejects.toThrow(/^mine.safetensors: .*the hash/);
+  const stored = Uint8Array.from(readFileSync(fixture('saved-model-v2/model.safetensors')));
+  for (const bytes of [stored, await encodeWithHash(decodeSafetensors(withoutHash()))]) {
+    (await loadModel(bytes)).dispose();
+    tensorBytes(bytes)[0] ^= 1;
+    await expect(loadModel([new File([bytes], 'mine.safetensors')])).rejects.toThrow(/^mine.safetensors: .*the hash/);
+  }
 });
 
 test('a file without a hash is refused if its weights are blank, or one is NaN', async () => {

@@ -1,4 +1,5 @@
-import { createModel, presets, transferWeights } from 'tfjs-detection-layers';
+import * as tf from '@tensorflow/tfjs';
+import { convBnAct, createModel, presets, transferWeights } from 'tfjs-detection-layers';
 import { expect, test } from 'vitest';
 import { eca } from '../../examples/custom-layer/eca.js';
 import { readMetadata } from '../../src/models/metadata.js';
@@ -70,8 +71,56 @@ describeBackends([FAST_BACKEND], () => {
     });
   });
 
-  test('models that share nothing are refused', async () => {
-    const [source, target] = [0.5, 0.06].map((width) => createModel({ ...common, base: 'tiny', width }));
-    await expect(transferWeights(source, target)).rejects.toThrow('the same base and width');
+  test.each([
+    [{ base: 'tiny', width: 0.5 }, { base: 'tiny' }],
+    [{ width: 0.08 }, {}],
+    [{ base: 'tiny' }, {}],
+  ])('%j leaves most of %j random, which is refused and changes nothing', async (theirs, ours) => {
+    const source = createModel({ ...common, ...theirs, anchors: [[[1, 1]], [[2, 2]], [[3, 3]]] });
+    const target = createModel({ ...common, ...ours });
+    const state = async () => [await readWeights(target), target.toJSON(), target.getUserDefinedMetadata()];
+    const before = await state();
+    await expect(transferWeights(source, target)).rejects.toThrow(/\d+% of the target's body.*the same base and width/);
+    expect(await state()).toEqual(before);
+  });
+
+  test('YOLOv7 fills every step of both papers, and a BiFPN', async () => {
+    const source = createModel({ ...common, width: 0.125 });
+    const steps = Object.values(presets).filter(({ base }) => !base);
+    for (const variant of [...steps, { fusion: 'bifpn' }]) {
+      const target = createModel({ ...common, ...variant, width: 0.125 });
+      expect((await transferWeights(source, target)).copied).toContain('spp/out/conv/kernel');
+      target.dispose();
+    }
+  });
+
+  test('the report names what shapes do not show', async () => {
+    const differences = async (change) =>
+      (await transferWeights(createModel(common), createModel({ ...common, ...change }))).differences;
+    expect(await differences({ seed: 5 })).toEqual([]);
+    expect(await differences({ activation: 'leakyRelu' })).toEqual([
+      expect.stringMatching(/^activation: "silu" in the source, "leakyRelu" in the target \(stem0, stem1, /),
+    ]);
+    expect(
+      await differences({ classes: ['leaf', 'bud', 'flower'], anchors: common.anchors.with(0, [[8, 8]]) }),
+    ).toEqual([
+      'anchors: [[9,9]] in the source, [[8,8]] in the target (p3_head)',
+      'class names: ["bud","flower","leaf"] in the source, ["leaf","bud","flower"] in the target',
+    ]);
+  });
+
+  test('it does so for models wired by hand too, whose weightless layers have generated names', async () => {
+    const wired = ({ strides = 1, activation = 'relu', order = [0, 1] }) => {
+      const image = tf.input({ shape: [8, 8, 3] });
+      const parts = ['a', 'b'].map((name) => convBnAct({ name, filters: 2, strides }).apply(image));
+      const joined = tf.layers.concatenate().apply(order.map((index) => parts[index]));
+      const activated = tf.layers.activation({ activation }).apply(joined);
+      return tf.model({ inputs: image, outputs: convBnAct({ name: 'c', filters: 2 }).apply(activated) });
+    };
+    const differences = async (change) => String((await transferWeights(wired({}), wired(change))).differences);
+    expect(await differences({})).toBe('');
+    expect(await differences({ strides: 2 })).toMatch(/^strides: 1 in the source, 2 in the target \([ab], [ab]\)$/);
+    expect(await differences({ activation: 'tanh' })).toMatch(/^activation: "relu" in the source, "tanh" in/);
+    expect(await differences({ order: [1, 0] })).toMatch(/^inputs: \["a","b"\] in the source, \["b","a"\] in/);
   });
 });

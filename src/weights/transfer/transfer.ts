@@ -1,14 +1,22 @@
 import type * as tf from '@tensorflow/tfjs';
 import { isHead } from '../../layers/detection-head.js';
+import { readMetadata, updateMetadata } from '../../models/metadata.js';
 import { leafLayers } from '../../models/walk.js';
+import { valueCount } from '../../ops/tensors.js';
+import { sum } from '../../support/numbers.js';
 import type { HostTensor } from '../arrays.js';
-import { readValues, writeValues } from '../model-weights.js';
+import { foldedVariances, recordFolded } from '../folded-norms.js';
+import { migrate } from '../migrate.js';
+import { checkWeights, readValues, writeValues } from '../model-weights.js';
+import { describeDifferences } from './differences.js';
 import { Filling } from './filling.js';
 import { startGhosts } from './ghosts.js';
 import { transferHeads } from './heads.js';
 import { startAsIdentity } from './inserted-blocks.js';
 
-/** Each list holds weights' names. */
+const MAX_FRESH_SHARE = 0.5;
+
+/** What became of the weights, by their names, and how the two models differ. */
 export interface TransferReport {
   /** The target's weights that now equal the source's. */
   copied: string[];
@@ -18,6 +26,8 @@ export interface TransferReport {
   fresh: string[];
   /** The source's weights that the target has no place for. */
   unused: string[];
+  /** How matching layers differed before the transfer, as in their activation, strides, classes or inputs. */
+  differences: string[];
 }
 
 async function tensorsOf(model: tf.LayersModel): Promise<Map<string, HostTensor>> {
@@ -27,23 +37,54 @@ async function tensorsOf(model: tf.LayersModel): Promise<Map<string, HostTensor>
   );
 }
 
+/** Counted in values, since the many small vectors of batch norms match by chance. */
+function checkMostIsFilled(body: readonly tf.LayerVariable[], filling: Filling): void {
+  const fresh = body.filter(({ originalName }) => !filling.results.has(originalName));
+  const share = sum(fresh.map(valueCount)) / sum(body.map(valueCount));
+  if (!(share > MAX_FRESH_SHARE)) return;
+  const [{ originalName, shape }] = fresh;
+  const theirs = filling.source.get(originalName);
+  throw new Error(
+    `transferWeights: ${Math.round(100 * share)}% of the target's body would be left as it is, starting with ` +
+      `${originalName}, which is [${shape}] there and ${theirs ? `[${theirs.shape}]` : 'missing'} in the source. ` +
+      'The models need the same base and width, or the same layer names.',
+  );
+}
+
+/** What is known of the source's weights holds for the target's now. */
+function passRecordsOn(source: tf.LayersModel, target: tf.LayersModel, filling: Filling): void {
+  const { imageSize } = readMetadata(source);
+  if (imageSize) updateMetadata(target, { imageSize });
+  const theirs = new Set([...foldedVariances(source)].map(({ originalName }) => originalName));
+  const ours = foldedVariances(target);
+  recordFolded(target, (variance) => {
+    const name = variance.originalName;
+    if (!filling.results.has(name)) return ours.has(variance);
+    // A new GhostConv's primary part is the convolution that it replaces.
+    return theirs.has(name) || theirs.has(name.replace('/primary/bn/', '/bn/'));
+  });
+}
+
 /** Fills `target` from `source` by the names of their weights, and starts what is new so that it disturbs least. */
 export async function transferWeights(source: tf.LayersModel, target: tf.LayersModel): Promise<TransferReport> {
+  for (const [role, model] of Object.entries({ source, target })) {
+    await checkWeights(`transferWeights, in the ${role}`, model);
+    await migrate(model);
+  }
   const filling = new Filling(await tensorsOf(source), await tensorsOf(target));
   const bodyWeights = leafLayers(target)
     .filter((layer) => !isHead(layer))
     .flatMap(({ weights }) => weights);
   for (const { originalName } of bodyWeights) filling.copy(originalName);
   await startGhosts(target, filling);
-  if (filling.results.size === 0)
-    throw new Error(
-      'transferWeights: no weight has the same name and shape in both models. They need the same base and width, or the same layer names.',
-    );
+  checkMostIsFilled(bodyWeights, filling);
+  const differences = describeDifferences(source, target);
   transferHeads(source, target, filling);
   await startAsIdentity(target, filling);
 
   const filled = target.weights.filter(({ originalName }) => filling.results.has(originalName));
   writeValues(new Map(filled.map((weight) => [weight, filling.current(weight.originalName).values])));
+  passRecordsOn(source, target, filling);
   const namesWith = (outcome?: string): string[] =>
     [...filling.own.keys()].filter((name) => filling.results.get(name)?.outcome === outcome);
   return {
@@ -51,5 +92,6 @@ export async function transferWeights(source: tf.LayersModel, target: tf.LayersM
     adapted: namesWith('adapted'),
     fresh: namesWith(undefined),
     unused: [...filling.unused],
+    differences,
   };
 }
