@@ -8,7 +8,7 @@ import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { inChromium, launchChromium } from '../support/browser.js';
 import { expectSameDetections } from '../support/detections.js';
 import { temporaryFolder } from '../support/folders.js';
-import { describeUnless, unavailable } from '../support/needs.js';
+import { describeUnless, fixture, unavailable } from '../support/needs.js';
 import { rectangleData } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';
 
@@ -159,6 +159,16 @@ describeUnless(unavailable.chromium, 'in headless Chromium', () => {
       await page.press('#score', 'Home');
       await page.press('#tiles', 'Space');
       expect(JSON.parse(await exported('json'))[0].detections).not.toEqual(expected);
+
+      const imported = fixture('saved-model-v1-fused/float32');
+      await page.setInputFiles(
+        '#model',
+        readdirSync(imported).map((file) => join(imported, file)),
+      );
+      await until('status', /^This file does not say what size/);
+      expect([await page.inputValue('#size:focus'), await text('total')]).toEqual(['', '0']);
+      await page.keyboard.type('64\n');
+      await until('status', /^picture.png/);
       expect(requests.filter((request) => !request.startsWith(`GET ${server.url}`))).toEqual([]);
     });
   });

@@ -20,6 +20,8 @@ let media: Medium[] = [];
 let shown: { picture: ImageBitmap; scan?: Scan; heatMap?: HeatMap } | undefined;
 
 const say = (text: string): void => void (elements.status.textContent = text);
+const whatIsMissing = (): string =>
+  model ? 'This file does not say what size the model was trained at. Enter that size.' : 'Open a model.';
 const current = (): Medium | undefined => media[elements.shown.selectedIndex];
 
 /** Work takes turns, so that nothing is disposed while it is in use. */
@@ -75,14 +77,14 @@ function lookSoon(): void {
 
 async function look(): Promise<void> {
   const medium = current();
-  if (!medium) return say(detector ? 'Open pictures, a video or the camera.' : 'Open a model.');
+  if (!medium) return say(detector ? 'Open pictures, a video or the camera.' : whatIsMissing());
   const frame = await medium.grab();
   try {
     const started = performance.now();
     const scan = await scanOf(frame);
     if (scan) elements.fps.textContent = (1000 / (performance.now() - started)).toFixed(1);
     const heatMap =
-      model && elements.heat.checked
+      model && detector && elements.heat.checked
         ? await gradCam(model, frame, { imageSize: elements.size.valueAsNumber })
         : undefined;
     shown?.picture.close();
@@ -92,7 +94,7 @@ async function look(): Promise<void> {
     throw error;
   }
   redraw();
-  say(detector ? `${medium.name}, ${frame.width} × ${frame.height}` : 'Open a model.');
+  say(detector ? `${medium.name}, ${frame.width} × ${frame.height}` : whatIsMissing());
   if (medium.video?.paused === false) requestAnimationFrame(lookSoon);
 }
 
@@ -109,14 +111,27 @@ async function openModel(source: string | File[]): Promise<void> {
   say('Loading the model…');
   const next = await loadModel(source);
   const trainedAt = Object(next.getUserDefinedMetadata()).tfjsDetectionLayers?.imageSize ?? 640;
-  elements.size.valueAsNumber = Math.max(...[trainedAt].flat());
+  if (trainedAt === 'unknown') return askForSize(next);
+  const [height, width = height] = [trainedAt].flat();
+  elements.size.valueAsNumber = Math.max(height, width);
   await prepare(next);
+}
+
+/** Nothing is detected until the size is entered, since a guess would give wrong counts. */
+async function askForSize(next: LayersModel): Promise<void> {
+  detector?.dispose();
+  model?.dispose();
+  [model, detector] = [next, undefined];
+  elements.size.value = '';
+  elements.size.focus();
+  await look();
 }
 
 async function openMedia(next: Medium[]): Promise<void> {
   for (const medium of media) medium.close?.();
   media = next;
-  elements.shown.replaceChildren(...media.map(({ name }) => new Option(name)));
+  elements.shown.replaceChildren();
+  for (const { name } of media) elements.shown.add(new Option(name));
   Object.assign(elements.pause, { disabled: !current()?.video, textContent: 'Pause' });
   await look();
 }
@@ -130,7 +145,8 @@ async function togglePause(): Promise<void> {
 
 /** Of every open picture, or of the video's frame that is shown. */
 async function results(): Promise<{ name: string; detections: Detection[] }[]> {
-  if (!detector || media.length === 0) throw new Error('Open a model and a picture first.');
+  if (!detector) throw new Error(whatIsMissing());
+  if (media.length === 0) throw new Error('Open a picture first.');
   const all = [];
   for (const medium of media) {
     say(`Exporting ${medium.name}`);

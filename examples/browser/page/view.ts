@@ -26,7 +26,8 @@ export function showCounts(detections: Detection[], classes: readonly string[]):
     row.append(Object.assign(cell('th', name), { scope: 'row' }), cell('td', String(count)));
     return row;
   });
-  elements.counts.tBodies[0].replaceChildren(...rows);
+  elements.counts.tBodies[0].replaceChildren();
+  for (const row of rows) elements.counts.tBodies[0].append(row);
   elements.total.textContent = String(detections.length);
 }
 
