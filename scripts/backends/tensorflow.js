@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { attempt, cache, condaInstall, npmInstall, root, run } from './shell.js';
 
 const addonName = '@tensorflow/tfjs-node-gpu';
@@ -37,7 +37,9 @@ function linkIntoProject() {
 function load() {
   // conda-forge's libtensorflow needs a newer C++ library than most builds of Node load.
   const env = existsSync(condaLibstdcxx) ? { LD_PRELOAD: realpathSync(condaLibstdcxx) } : {};
-  run(process.execPath, ['-e', 'require(process.argv[1])', addon], { env });
+  // As `useBackend` would, this shows Windows where the library is, and keeps clear of a card that may hang CUDA.
+  const guards = { PATH: join(addon, 'deps/lib') + delimiter + process.env.PATH, CUDA_VISIBLE_DEVICES: '-1' };
+  run(process.execPath, ['-e', 'require(process.argv[1])', addon], { env: { ...env, ...guards } });
   return env;
 }
 

@@ -4,6 +4,7 @@ import { nativeBackend } from '../ops/tensorflow/native.js';
 import { webgpuBackend } from '../ops/webgpu/device.js';
 import { messageOf } from '../support/errors.js';
 import { option, show } from '../support/options.js';
+import { tryCurrentBackend } from './trial.js';
 
 /** A backend of TensorFlow.js. */
 export type BackendName = 'tensorflow' | 'webgpu' | 'wasm' | 'webgl' | 'cpu';
@@ -15,19 +16,24 @@ export interface BackendInfo {
   device: string;
   /** False for a software adapter. */
   isGpu: boolean;
-  /** Why 'auto' passed over each backend that it would have preferred. */
+  /** Why 'auto' passed over each backend that it would have preferred, or over the chosen one's faulty GPU. */
   skipped: Partial<Record<BackendName, string>>;
 }
 
-/** Each readies a backend, which the user may have imported already, or throws with the reason why it cannot. */
-export type Loaders = Partial<Record<BackendName, () => Promise<unknown>>>;
+/** Readies a backend, which the user may have imported already, or throws with the reason why it cannot. */
+type Loader = () => unknown;
 
-/** What 'auto' tries, in order. With `gpuOnly`, a backend is passed over if it would compute on the CPU. */
-export type Preferences = readonly { name: BackendName; gpuOnly?: boolean }[];
+export type Loaders = Partial<Record<BackendName, Loader>>;
+
+/**
+ * What 'auto' tries, in order. With `gpuOnly`, a backend is passed over if it would compute on the CPU. `load` stands
+ * in for the backend's usual loader.
+ */
+export type Preferences = readonly { name: BackendName; gpuOnly?: boolean; load?: Loader }[];
 
 type Device = Pick<BackendInfo, 'device' | 'isGpu'>;
 
-const SOFTWARE_RENDERER = /llvmpipe|lavapipe|swiftshader|software|basic render/i;
+const SOFTWARE_RENDERER = /llvmpipe|lavapipe|swiftshader|software|basic render|\bwarp\b/i;
 
 function currentDevice(): Device {
   switch (tf.getBackend()) {
@@ -53,8 +59,8 @@ function currentDevice(): Device {
   }
 }
 
-async function activate(name: BackendName, loaders: Loaders): Promise<Device> {
-  await loaders[name]?.();
+async function activate(name: BackendName, load?: Loader): Promise<Device> {
+  await load?.();
   const previous = tf.getBackend();
   if (!(await tf.setBackend(name))) {
     // A failed attempt leaves TensorFlow.js reporting a backend that it is not using.
@@ -73,21 +79,23 @@ export async function chooseBackend(
 ): Promise<BackendInfo> {
   const rule = option.oneOf(['auto', ...new Set(preferences.map((preference) => preference.name)), 'cpu']);
   if (!rule.accepts(name)) throw new Error(`useBackend: the backend must be ${rule.allowed}, but is ${show(name)}.`);
-  if (name !== 'auto') return { backend: name, ...(await activate(name, loaders)), skipped: {} };
+  if (name !== 'auto') return { backend: name, ...(await activate(name, loaders[name])), skipped: {} };
 
-  const skipped: BackendInfo['skipped'] = {};
-  const broken = new Set<BackendName>();
-  for (const { name: backend, gpuOnly } of preferences) {
-    if (broken.has(backend)) continue;
+  const withoutGpu: BackendInfo['skipped'] = {};
+  const faults: BackendInfo['skipped'] = {};
+  for (const { name: backend, gpuOnly, load = loaders[backend] } of preferences) {
     try {
-      const device = await activate(backend, loaders);
-      delete skipped[backend];
-      if (device.isGpu || !gpuOnly) return { backend, ...device, skipped };
-      skipped[backend] = `It has no GPU, only: ${device.device}.`;
+      const device = await activate(backend, load);
+      if (gpuOnly && !device.isGpu) {
+        withoutGpu[backend] = `It has no GPU, only: ${device.device}.`;
+        continue;
+      }
+      await tryCurrentBackend();
+      delete withoutGpu[backend];
+      return { backend, ...device, skipped: { ...withoutGpu, ...faults } };
     } catch (error) {
-      broken.add(backend);
-      skipped[backend] = messageOf(error);
+      faults[backend] ??= messageOf(error);
     }
   }
-  return { backend: 'cpu', ...(await activate('cpu', loaders)), skipped };
+  return { backend: 'cpu', ...(await activate('cpu')), skipped: { ...withoutGpu, ...faults } };
 }

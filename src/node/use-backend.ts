@@ -1,27 +1,8 @@
-import util from 'node:util';
 import * as tf from '@tensorflow/tfjs';
 import { type BackendInfo, type BackendName, chooseBackend } from '../backends/choose.js';
 import { loadWasm, loadWebgpu } from '../backends/loaders.js';
-import { messageOf, peerError } from '../support/errors.js';
-
-async function loadTensorflow(): Promise<void> {
-  // The addon calls these two, which Node 23 removed.
-  Object.assign(util, { isNullOrUndefined: (value: unknown) => value == null, isArray: Array.isArray });
-  if (tf.findBackendFactory('tensorflow')) return;
-  const failures: unknown[] = [];
-  for (const addon of ['@tensorflow/tfjs-node-gpu', '@tensorflow/tfjs-node']) {
-    try {
-      await import(addon);
-      return;
-    } catch (cause) {
-      failures.push(cause);
-    }
-  }
-  // An addon that is installed but broken is better news to pass on than one that is absent.
-  const broken = failures.findIndex((cause) => !/Cannot find (package|module) '@tensorflow/.test(messageOf(cause)));
-  const packageName = broken === 1 ? '@tensorflow/tfjs-node' : '@tensorflow/tfjs-node-gpu';
-  throw peerError('The tensorflow backend', packageName, failures[Math.max(0, broken)]);
-}
+import { peerError } from '../support/errors.js';
+import { Addon } from './addon.js';
 
 async function loadDawn(): Promise<void> {
   if (!globalThis.navigator?.gpu) {
@@ -36,12 +17,20 @@ async function loadDawn(): Promise<void> {
   await loadWebgpu();
 }
 
-/** Loads and selects a backend. 'auto' takes a real GPU if there is one, and otherwise the fastest use of the CPU. */
-export function useBackend(name: Exclude<BackendName, 'webgl'> | 'auto' = 'auto'): Promise<BackendInfo> {
-  return chooseBackend(name, { tensorflow: loadTensorflow, webgpu: loadDawn, wasm: loadWasm }, [
-    { name: 'tensorflow', gpuOnly: true },
+/** `useBackend` with a given addon. */
+export function useBackendWith(addon: Addon, name: BackendName | 'auto'): Promise<BackendInfo> {
+  return chooseBackend(name, { tensorflow: () => addon.load(), webgpu: loadDawn, wasm: loadWasm }, [
+    { name: 'tensorflow', gpuOnly: true, load: () => addon.loadIfCudaWorks() },
     { name: 'webgpu', gpuOnly: true },
-    { name: 'tensorflow' },
+    { name: 'tensorflow', load: () => addon.loadForCpu() },
     { name: 'wasm' },
   ]);
+}
+
+/**
+ * Loads and selects a backend. 'auto' takes a real GPU if there is one, and otherwise the fastest use of the CPU. It
+ * passes over a backend that fails a small trial.
+ */
+export function useBackend(name: Exclude<BackendName, 'webgl'> | 'auto' = 'auto'): Promise<BackendInfo> {
+  return useBackendWith(new Addon(import.meta.url), name);
 }
