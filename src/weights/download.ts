@@ -3,8 +3,8 @@ import { messageOf } from '../support/errors.js';
 import { checkFileSize } from './formats.js';
 
 /** Stops as soon as a file is known to be over the limit. */
-export async function download(url: URL): Promise<Uint8Array> {
-  const response = await fetch(url).catch((cause) => {
+export async function download(url: URL, init?: RequestInit): Promise<Uint8Array> {
+  const response = await fetch(url, init).catch((cause) => {
     throw new Error(`${url.pathname} cannot be fetched: ${messageOf(cause.cause ?? cause)}`, { cause });
   });
   if (!response.ok || !response.body) throw new Error(`${url.pathname} answered with status ${response.status}`);

@@ -8,6 +8,8 @@ import { MODEL_FILE } from './save-model.js';
 /** A URL, `indexeddb://name`, a file's content, or the files that a user has picked. */
 export type ModelSource = string | URL | Uint8Array | ArrayBuffer | Blob | readonly File[];
 
+const MAX_RETRIES = 10;
+
 async function fromUrl(address: string): Promise<tf.LayersModel> {
   if (!globalThis.location && !/^\w{2,}:/.test(address))
     throw new Error("it is no URL: for a path, import loadModel from 'tfjs-detection-layers/node'");
@@ -18,12 +20,25 @@ async function fromUrl(address: string): Promise<tf.LayersModel> {
     return fromStored(await store.load());
   }
   if (url.pathname.endsWith('/')) url.pathname += MODEL_FILE;
-  return fromBytes(await download(url), (name) => {
+  return fromServer(url, await download(url));
+}
+
+/** A save deletes the old weights once it has replaced `model.json`, so a load that it overtakes starts again. */
+async function fromServer(url: URL, content: Uint8Array, retries = MAX_RETRIES): Promise<tf.LayersModel> {
+  let lacksWeights = false;
+  const readBeside = (name: string): Promise<Uint8Array> => {
     const beside = new URL(name, url);
     // The query may be a token that the weights need too. No other site gets to see it.
     if (beside.origin === url.origin) beside.search ||= url.search;
-    return download(beside);
-  });
+    return download(beside).catch((error) => ((lacksWeights = true), Promise.reject(error)));
+  };
+  try {
+    return await fromBytes(content, readBeside);
+  } catch (error) {
+    const latest = lacksWeights && retries > 0 ? await download(url, { cache: 'reload' }) : content;
+    if (latest === content || tf.util.arraysEqual(latest, content)) throw error;
+    return fromServer(url, latest, retries - 1);
+  }
 }
 
 async function readContent(content: Uint8Array | ArrayBuffer | Blob): Promise<Uint8Array> {

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
@@ -14,7 +14,7 @@ import { inChromium } from '../support/browser.js';
 import { temporaryFolder } from '../support/folders.js';
 import { describeUnless, describeWithShared, fixture, shared, unavailable } from '../support/needs.js';
 import { smallDetector } from '../support/small-detector.js';
-import { largestDifference, randomTensor, readJson, readWeights } from '../support/tensors.js';
+import { largestDifference, randomTensor, readJson, readWeights, scrambleWeights } from '../support/tensors.js';
 
 test.each(['model', 'model.safetensors'])('%s holds float32 exactly, and float16 to its precision', async (name) => {
   const model = await loadModel(fixture('saved-model-v1-mobile'));
@@ -70,7 +70,13 @@ test("full LTCB in float16 has the paper's size", async () => {
   model.dispose();
 });
 
-test('a model loads from a URL, and a missing or short file there is named', async () => {
+async function serve(server) {
+  await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
+  onTestFinished(() => server.close());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+test('a model loads from a URL, and a missing, short or changed file there is named', async () => {
   const model = smallDetector();
   const folder = temporaryFolder();
   await saveModel(model, folder);
@@ -78,11 +84,11 @@ test('a model loads from a URL, and a missing or short file there is named', asy
     const [, kind, name] = new URL(url, 'http://localhost').pathname.split('/');
     const bytes = readFileSync(join(folder, name));
     if (name.endsWith('.bin') && (kind === 'missing' || !url.endsWith('?key=secret'))) response.writeHead(404).end();
+    else if (kind === 'zeros' && name.endsWith('.bin')) response.end(bytes.fill(0));
     else response.end(kind === 'short' && name.endsWith('.bin') ? bytes.subarray(4) : bytes);
   });
-  await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
-  onTestFinished(() => server.close());
-  const url = (path) => `http://127.0.0.1:${server.address().port}/${path}?key=secret`;
+  const origin = await serve(server);
+  const url = (path) => `${origin}/${path}?key=secret`;
 
   for (const loaded of [await loadFromWeb(url('whole/')), await loadModel(new URL(url('whole/model.json')))])
     expect(await readWeights(loaded)).toEqual(await readWeights(model));
@@ -90,6 +96,20 @@ test('a model loads from a URL, and a missing or short file there is named', asy
     /missing\/: cannot be loaded .*\.bin answered with status 404/,
   );
   await expect(loadModel(url('short/'))).rejects.toThrow(/\.bin should hold \d+ bytes/);
+  await expect(loadModel(url('zeros/'))).rejects.toThrow(/the hash of weights-\w+\.bin differs/);
+});
+
+test('a load from a URL that a save overtakes gives the new model', async () => {
+  const model = smallDetector();
+  const folder = temporaryFolder();
+  await saveModel(model, folder);
+  let saving;
+  const server = createServer(async ({ url }, response) => {
+    if (url.endsWith('.bin')) await (saving ??= (scrambleWeights(model), saveModel(model, folder)));
+    if (existsSync(join(folder, url))) response.end(readFileSync(join(folder, url)));
+    else response.writeHead(404).end();
+  });
+  expect(await readWeights(await loadModel(`${await serve(server)}/`))).toEqual(await readWeights(model));
 });
 
 test('a layer that asks for far more weights than the file has is refused before it is built', async () => {
