@@ -1,3 +1,4 @@
+import { sha256 as portableSha256 } from '@noble/hashes/sha2.js';
 import { sum } from './numbers.js';
 
 export const bytesOf = (values: ArrayBufferView): Uint8Array =>
@@ -11,6 +12,9 @@ export function joinBytes(pieces: readonly Uint8Array[]): Uint8Array {
 
 export async function sha256(content: string | Uint8Array): Promise<string> {
   const bytes = typeof content === 'string' ? new TextEncoder().encode(content) : content;
-  const digest = new Uint8Array(await crypto.subtle.digest('SHA-256', bytes as BufferSource));
+  // The built-in one is several times as fast, but browsers withhold it from plain http pages.
+  const digest = new Uint8Array(
+    (await crypto.subtle?.digest('SHA-256', bytes as BufferSource)) ?? portableSha256(bytes),
+  );
   return Array.from(digest, (byte) => byte.toString(16).padStart(2, '0')).join('');
 }

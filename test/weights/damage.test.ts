@@ -4,7 +4,7 @@ import * as tf from '@tensorflow/tfjs';
 import fc from 'fast-check';
 import { compile, createDetector, exportOnnx, train, transferWeights } from 'tfjs-detection-layers';
 import { loadModel } from 'tfjs-detection-layers/node';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { encodeWithHash } from '../../src/weights/integrity.js';
 import { decodeSafetensors, tensorBytes } from '../../src/weights/safetensors.js';
 import { temporaryFolder } from '../support/folders.js';
@@ -61,6 +61,21 @@ test('any changed byte of a weights file is found, in a folder and among picked 
     }),
     { numRuns: 10 },
   );
+});
+
+test('the hash is also checked without crypto.subtle, as on a plain http page', async () => {
+  vi.stubGlobal('crypto', {});
+  onTestFinished(() => vi.unstubAllGlobals());
+  const bytes = Uint8Array.from(readFileSync(fixture('saved-model-v2/model.safetensors')));
+  (await loadModel(bytes)).dispose();
+  tensorBytes(bytes)[0] ^= 1;
+  await expect(loadModel(bytes)).rejects.toThrow('the hash of its weights differs');
+});
+
+test("a .pt file whose numbers have changed fails its zip's checksum", async () => {
+  const bytes = readFileSync(fixture('pytorch/tensors.pt'));
+  bytes[bytes.indexOf(new Uint8Array(Float32Array.of(1, 2, 3).buffer))] ^= 1;
+  await expect(loadModel([new File([bytes], 'best.pt')])).rejects.toThrow(/^best.pt: .*the checksum of data\/\d/);
 });
 
 const withoutHash = () => Uint8Array.from(readFileSync(fixture('saved-model-v1-mobile/model.safetensors')));

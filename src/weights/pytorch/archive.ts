@@ -1,5 +1,6 @@
 // What `torch.save` writes: a zip of one pickle, and a file of raw numbers for each storage that its tensors view.
-import { unzipSync } from 'fflate';
+import crc32 from 'crc-32';
+import { strFromU8, unzipSync } from 'fflate';
 import { messageOf } from '../../support/errors.js';
 import { product, sum } from '../../support/numbers.js';
 import { type HostTensor, isCount, NUMBER_TYPES, type NumberType } from '../arrays.js';
@@ -10,6 +11,8 @@ const MAX_ENTRIES = 100_000;
 const MAX_PICKLE_BYTES = 64 * 2 ** 20;
 /** PyTorch does not compress. A tool that zipped the file again gains little on weights. */
 const MAX_EXPANSION = 20;
+
+const [DIRECTORY_ENTRY, DIRECTORY_END] = [0x02014b50, 0x06054b50];
 
 const STORAGE_TYPES = new Map<string, NumberType>([
   ['torch.DoubleStorage', 'F64'],
@@ -22,6 +25,24 @@ const STORAGE_TYPES = new Map<string, NumberType>([
 
 export const isZip = (bytes: Uint8Array): boolean => bytes[0] === 0x50 && bytes[1] === 0x4b;
 
+/** Every name starts with a folder that is called as the file once was. */
+const withoutFolder = (name: string): string => name.slice(name.indexOf('/') + 1);
+
+/** The checksum that a zip's central directory lists for each entry. fflate neither checks nor gives them. */
+function listedChecksums(zip: Uint8Array): Map<string, number> {
+  const view = new DataView(zip.buffer, zip.byteOffset, zip.length);
+  const startsWith = (at: number, signature: number): boolean =>
+    at + 4 <= zip.length && view.getUint32(at, true) === signature;
+  const end = zip.findLastIndex((_, at) => startsWith(at, DIRECTORY_END));
+  const checksums = new Map<string, number>();
+  for (let at = view.getUint32(end + 16, true); startsWith(at, DIRECTORY_ENTRY);) {
+    const [name, extra, comment] = [28, 30, 32].map((field) => view.getUint16(at + field, true));
+    checksums.set(withoutFolder(strFromU8(zip.subarray(at + 46, at + 46 + name))), view.getInt32(at + 16, true));
+    at += 46 + name + extra + comment;
+  }
+  return checksums;
+}
+
 function unzip(bytes: Uint8Array): Map<string, Uint8Array> {
   let [entries, total] = [0, 0];
   try {
@@ -33,8 +54,7 @@ function unzip(bytes: Uint8Array): Map<string, Uint8Array> {
         return true;
       },
     });
-    // Every name starts with a folder that is called as the file once was.
-    return new Map(Object.entries(files).map(([name, content]) => [name.slice(name.indexOf('/') + 1), content]));
+    return new Map(Object.entries(files).map(([name, content]) => [withoutFolder(name), content]));
   } catch (cause) {
     throw new Error(`it is truncated or damaged, as after a broken download: ${messageOf(cause)}`, { cause });
   }
@@ -43,11 +63,14 @@ function unzip(bytes: Uint8Array): Map<string, Uint8Array> {
 export class TorchArchive {
   readonly root: unknown;
   private readonly files: Map<string, Uint8Array>;
+  /** Those of the entries that have not been read yet. */
+  private readonly checksums: Map<string, number>;
   /** Views may overlap, so the values that are read are counted against those that are stored. */
   private bytesLeft: number;
 
   constructor(bytes: Uint8Array) {
     this.files = unzip(bytes);
+    this.checksums = listedChecksums(bytes);
     this.bytesLeft = 2 * sum([...this.files.values()].map(({ length }) => length));
     const pickle = this.files.get('data.pkl');
     if (!pickle) throw new Error('it is a zip file, but no PyTorch checkpoint');
@@ -73,7 +96,7 @@ export class TorchArchive {
     const [storage, offset, shape, strides] = call.args as [unknown, number, number[], number[]];
     const [, storageClass, key] = isCall(storage, PERSISTENT) ? storage.args : [];
     const type = NUMBER_TYPES[STORAGE_TYPES.get(nameOf(storageClass))!];
-    const bytes = typeof key === 'string' ? this.files.get(`data/${key}`) : undefined;
+    const bytes = typeof key === 'string' ? this.checked(`data/${key}`) : undefined;
     const isShape = (list: unknown): boolean => Array.isArray(list) && list.length <= 8 && list.every(isCount);
     if (!type || !bytes || !isCount(offset) || !isShape(shape) || !isShape(strides) || shape.length !== strides.length)
       throw new Error('a tensor in it is damaged, or of an unknown type');
@@ -84,5 +107,14 @@ export class TorchArchive {
       throw new Error('a tensor in it has too few values');
     const stored = type.decode(bytes.subarray(offset * type.size, (offset + span) * type.size));
     return { shape, values: gather(stored, shape, strides) };
+  }
+
+  private checked(name: string): Uint8Array | undefined {
+    const [bytes, checksum] = [this.files.get(name), this.checksums.get(name)];
+    this.checksums.delete(name);
+    // PyTorch can be told to write 0 in place of checksums.
+    if (bytes && checksum && crc32.buf(bytes) !== checksum)
+      throw new Error(`the checksum of ${name} in it differs from the one that was saved, so the file is damaged`);
+    return bytes;
   }
 }
