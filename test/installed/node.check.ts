@@ -19,6 +19,12 @@ test('without the optional peers', () => {
   expect(project.node(project.write('main.cjs', program('without-peers.cjs')))).toMatch(/Trained on cpu\.$/);
 });
 
+test("the README's install line survives an addon that cannot be built, and its examples run in order", () => {
+  const [, packages] = /^npm install (.*)/.exec(codeBlocks('README.md', 'sh')[0]);
+  const whole = new Project(tarball, ...packages.split(' ').filter((word) => word !== 'tfjs-detection-layers'));
+  expectReadmeToRun(whole);
+});
+
 describe('with sharp and wasm', () => {
   beforeAll(() => {
     project.install('sharp', '@tensorflow/tfjs-backend-wasm', '@types/node@20');
@@ -33,10 +39,6 @@ describe('with sharp and wasm', () => {
       });
     });
   }
-
-  test("the README's examples run, in order", () => {
-    expectReadmeToRun(project);
-  });
 
   test("every example in the docs type-checks, and so do the package's own declarations", () => {
     project.write('eca.ts', textOf('examples/custom-layer/eca.ts'));

@@ -8,6 +8,9 @@ import { root } from '../support/needs.js';
 export const tarball = inject('tarball');
 export const STRICT = ['--strict', '--module', 'nodenext', '--target', 'es2022'];
 
+/** Makes the addon's install script fail at once, as it does on a closed network or without a compiler. */
+const NO_ADDON_DOWNLOAD = { TFJS_NODE_CDN_STORAGE: 'nowhere:/' };
+
 export const program = (name) => textOf(`test/installed/programs/${name}`);
 /** Runs a development tool of this repository. */
 export const tool = (name, args, cwd = root) => run(join(root, 'node_modules/.bin', name), args, { cwd });
@@ -22,7 +25,7 @@ export class Project {
   }
 
   install(...packages) {
-    run('npm', ['install', '--prefer-offline', ...packages], { cwd: this.folder });
+    run('npm', ['install', '--prefer-offline', ...packages], { cwd: this.folder, env: NO_ADDON_DOWNLOAD });
   }
 
   write(name, text) {
