@@ -1,20 +1,37 @@
-import { currentHost, hostFor } from '../support/host.js';
-import { freezeLayers } from '../training/freeze.js';
-import { asStored, describeLayers, describeSamples } from '../training/identity.js';
-import { learningSettings, readTrainOptions } from '../training/settings.js';
+import { hasScorableBox } from '../data/dataset.js';
+import { mapValues } from '../support/collections.js';
+import { messageOf } from '../support/errors.js';
+import { currentHost, type Folder, hostFor, writeEach } from '../support/host.js';
+import { checkVariants, withStoredSizes } from './check-variants.js';
 import { runJob } from './job.js';
-import type { JobResult } from './job-result.js';
-import { type AblateOptions, type Job, type Plan, planStudy } from './plan.js';
+import { isFailure, type JobResult, type Outcome } from './job-result.js';
+import {
+  type AblateOptions,
+  chooseSplit,
+  describeJob,
+  type Job,
+  type Plan,
+  planStudy,
+  type ScoredSplit,
+} from './plan.js';
 import { toHtml } from './report.js';
-import { StudyFolder } from './study-folder.js';
+import { JobFolder, REPORT_FILES, StudyFolder } from './study-folder.js';
+import { identifyStudy, splitOf } from './study-identity.js';
 import { type StudyRow, summarizeStudy } from './summary.js';
-import { toLatex, toMarkdown, toStudyCsv } from './tables.js';
+import { tableCells, toLatex, toMarkdown, toStudyCsv } from './tables.js';
 
 /** What `ablate` gives: its rows, and their table in four forms. */
 export interface Study {
+  /** One for each variant that has a result. */
   rows: StudyRow[];
-  /** The jobs that have no result yet, because they are left to other processes. */
+  /** The jobs that ended in an error, as when they diverged. The table names them, and the next call tries them again. */
+  failed: (Job & { message: string })[];
+  /** The jobs that have not ended yet, because they are left to other processes. */
   pending: Job[];
+  /** The split that the scores are of. */
+  scoredOn: 'val' | 'test';
+  /** Such as that a report could not be written. They are printed too. */
+  warnings: string[];
   folder?: string;
   markdown: string;
   csv: string;
@@ -22,70 +39,97 @@ export interface Study {
   html: string;
 }
 
-/** Builds each variant once, so that a mistake in the last does not wait for hours of training to show. */
-async function identify(plan: Plan): Promise<{ shared: object; variants: Record<string, object> }> {
-  const { data, trainOptions, protocol } = plan;
-  const variants = new Map<string, object>();
-  let given = {};
-  for (const name of plan.variants) {
-    const model = await plan.build(name, plan.jobs[0].seed);
-    try {
-      const settings = learningSettings(readTrainOptions(trainOptions, model, data.train.length));
-      freezeLayers(model, settings.freeze);
-      variants.set(name, { settings: asStored(settings, ['seed']), layers: describeLayers(model) });
-      // Defaults may differ from variant to variant, so what they share is what was asked for.
-      given = Object.fromEntries(
-        Object.keys(settings).map((key) => [key, JSON.stringify(asStored(Reflect.get(trainOptions, key)))]),
-      );
-    } finally {
-      model.dispose();
-    }
-  }
-  const [train, val, scored] = await Promise.all(
-    [data.train, data.val, plan.scoredSamples].map((samples) => describeSamples(samples)),
-  );
-  const shared = { options: given, protocol, data: { classes: data.classes, train, val, scored } };
-  return { shared, variants: Object.fromEntries(variants) };
-}
-
-function report({ jobs, variants, baseline }: Plan, results: (JobResult | undefined)[]): Study {
+/** `outcomes` has a place for each of the plan's jobs. */
+function report({ jobs, variants, baseline }: Plan, split: ScoredSplit, outcomes: (Outcome | undefined)[]): Study {
+  const ended = outcomes.flatMap((outcome) => outcome ?? []);
   const rows = summarizeStudy(
-    results.flatMap((result) => result ?? []),
+    ended.filter((outcome): outcome is JobResult => !isFailure(outcome)),
     variants,
     baseline,
   );
-  const pending = jobs.filter((_, index) => !results[index]);
-  const html = toHtml(rows, baseline, pending);
-  return { rows, pending, markdown: toMarkdown(rows), csv: toStudyCsv(rows), latex: toLatex(rows), html };
+  const failed = ended.filter(isFailure).map(({ variant, seed, message }) => ({ variant, seed, message }));
+  const found = { rows, failed, pending: jobs.filter((_, index) => !outcomes[index]), scoredOn: split.name };
+  const cells = tableCells({ variants, rows, failed });
+  return {
+    ...found,
+    warnings: [],
+    markdown: toMarkdown(cells),
+    csv: toStudyCsv({ variants, rows, failed }),
+    latex: toLatex(cells),
+    html: toHtml({ ...found, cells, baseline }),
+  };
 }
 
-async function runIfFree(plan: Plan, folder: StudyFolder, job: Job): Promise<void> {
-  const release = !(await folder.hasResult(job)) && (await folder.of(job).claim());
-  if (!release) return;
-  try {
+async function studyInMemory(plan: Plan): Promise<Study> {
+  const split = chooseSplit(plan);
+  await checkVariants(plan, split);
+  const outcomes: Outcome[] = [];
+  for (const job of plan.jobs) outcomes.push(await runJob(plan, split, job));
+  return report(plan, split, outcomes);
+}
+
+/** False if another process is at work on it. */
+async function runIfFree(plan: Plan, split: ScoredSplit, folder: JobFolder, job: Job): Promise<boolean> {
+  if (await folder.isFinished()) return true;
+  const work = async (owned: Folder): Promise<boolean> => {
+    const ours = new JobFolder(owned);
     // Another process may have finished it between the look and the claim.
-    if (await folder.hasResult(job)) return;
-    await plan.onJob(job);
-    await folder.writeResult(await runJob(plan, job, folder.of(job).at('run').path));
-  } finally {
-    await release();
+    if (await ours.isFinished()) return true;
+    await ours.forgetFailure();
+    await ours.write(await runJob(plan, split, job, owned.at('run')));
+    return true;
+  };
+  return (await folder.folder.ifFree(work, plan.trainOptions.signal)) ?? false;
+}
+
+/** Gives the jobs that it has left to other processes. */
+async function runJobs(plan: Plan, split: ScoredSplit, folder: StudyFolder, jobs: Job[]): Promise<Job[]> {
+  const taken: Job[] = [];
+  for (const job of jobs) if (!(await runIfFree(plan, split, folder.of(job), job))) taken.push(job);
+  // One of those processes may have died while we were at work.
+  return taken.length > 0 && taken.length < jobs.length ? runJobs(plan, split, folder, taken) : taken;
+}
+
+/** The results are safe by now, so a file that cannot be written is only a warning. */
+async function writeReports(plan: Plan, split: ScoredSplit, folder: StudyFolder): Promise<Study> {
+  const states = async (): Promise<string> => String(await Promise.all(plan.jobs.map((job) => folder.of(job).state())));
+  for (;;) {
+    const before = await states();
+    const study = report(plan, split, await Promise.all(plan.jobs.map((job) => folder.of(job).read(job))));
+    const files = mapValues(REPORT_FILES, (form) => () => study[form]);
+    const warnings = await folder.root
+      // A job that has ended meanwhile may have written a fuller report, which ours must not replace.
+      .inTurn(async (owned) => (before === (await states()) ? writeEach(owned, files) : undefined))
+      .catch((error) => [messageOf(error)]);
+    if (warnings) return { ...study, warnings, folder: folder.root.path };
   }
 }
 
-async function writeReports(plan: Plan, folder: StudyFolder): Promise<Study> {
-  for (;;) {
-    const study = report(plan, await Promise.all(plan.jobs.map((job) => folder.readResult(job))));
-    const files = {
-      'table.md': study.markdown,
-      'table.csv': study.csv,
-      'table.tex': study.latex,
-      'report.html': study.html,
-    };
-    for (const [name, text] of Object.entries(files)) await folder.root.write(name, text);
-    // A job that ended meanwhile may have written a fuller report, which ours has just replaced.
-    const ended = await Promise.all(study.pending.map((job) => folder.hasResult(job)));
-    if (!ended.includes(true)) return { ...study, folder: folder.root.path };
-  }
+async function studyIn(folder: StudyFolder, asked: Plan): Promise<Study> {
+  const { onlyJob, data, scoreOn } = asked;
+  const shared = await folder.readShared();
+  const variants = await Promise.all(asked.variants.map((name) => folder.readVariant(name)));
+  const plan = withStoredSizes(
+    asked,
+    variants.map((variant) => variant?.settings.imageSize),
+  );
+  const split = chooseSplit(plan, shared && splitOf(shared));
+  await folder.declare(await identifyStudy(plan, split, { shared, variants }), plan.trainOptions.signal);
+
+  const taken = await runJobs(plan, split, folder, onlyJob ? [onlyJob] : plan.jobs);
+  if (onlyJob && taken.length > 0) throw new Error(`ablate: another process is at work on ${describeJob(onlyJob)}.`);
+  const study = await writeReports(plan, split, folder);
+  if (!scoreOn && split.name === 'val' && hasScorableBox(data.test ?? []))
+    study.warnings.push('This study began on data.val, and is still scored on it. A new folder would use data.test.');
+  return study;
+}
+
+/** A scheduler sees only whether its task failed, and a table of nothing but failures is no result. */
+function throwIfFruitless({ onlyJob }: Plan, { rows, failed, pending }: Study): void {
+  const own = failed.find(({ variant, seed }) => variant === onlyJob?.variant && seed === onlyJob.seed);
+  if (own) throw new Error(`ablate: ${describeJob(own)} failed: ${own.message}`);
+  if (rows.length === 0 && pending.length === 0)
+    throw new Error(`ablate: every job failed, first ${describeJob(failed[0])}: ${failed[0].message}`);
 }
 
 const newFolder = (): string => `runs/study-${new Date().toISOString().replace(/[:.]/g, '')}`;
@@ -93,19 +137,11 @@ const newFolder = (): string => `runs/study-${new Date().toISOString().replace(/
 /** Trains and scores each variant with each seed, and compares them. It skips the jobs that its folder has results for. */
 export async function ablate(options: AblateOptions): Promise<Study> {
   const plan = planStudy(options);
-  const { shared, variants } = await identify(plan);
-
-  if (plan.folder === undefined && !currentHost()) {
-    const results: JobResult[] = [];
-    for (const job of plan.jobs) {
-      await plan.onJob(job);
-      results.push(await runJob(plan, job));
-    }
-    return report(plan, results);
-  }
-
-  const folder = new StudyFolder(hostFor('ablate: folder').openFolder(plan.folder ?? newFolder()));
-  await folder.declare(shared, variants);
-  for (const job of plan.ownJobs) await runIfFree(plan, folder, job);
-  return writeReports(plan, folder);
+  const study =
+    plan.folder === undefined && !currentHost()
+      ? await studyInMemory(plan)
+      : await studyIn(new StudyFolder(hostFor('ablate: folder').openFolder(plan.folder ?? newFolder())), plan);
+  for (const warning of study.warnings) console.warn(`ablate: ${warning}`);
+  throwIfFruitless(plan, study);
+  return study;
 }

@@ -3,8 +3,8 @@ import type { ProtocolName } from '../metrics/protocols.js';
 import { BOX_STRIDE, type BoxList, CROWD, DIFFICULT } from '../metrics/records.js';
 import type { EpochReport } from '../training/reports.js';
 
-/** Of a study's files. */
-export const FORMAT_VERSION = 1;
+/** Of a study's files. Format 2 added failures, the pictures' hashes, and each seed's graph and starting weights. */
+export const FORMAT_VERSION = 2;
 
 /** Each box is [classId, x1, y1, x2, y2], and then a detection's score, or a label's flag if it has one. */
 interface StoredImage {
@@ -35,6 +35,17 @@ export interface JobResult {
   images: StoredImage[];
 }
 
+/** A job that ended in an error of its own, as when it diverged. */
+export interface JobFailure {
+  variant: string;
+  seed: number;
+  message: string;
+}
+
+export type Outcome = JobResult | JobFailure;
+
+export const isFailure = (outcome: Outcome): outcome is JobFailure => 'message' in outcome;
+
 const rowsOf = ({ classIds, coordinates }: BoxList): number[][] =>
   Array.from(classIds, (classId, index) => [
     classId,
@@ -53,7 +64,7 @@ export function storeImages({ images }: MetricsAccumulator): StoredImage[] {
 }
 
 export function accumulatorOf({ classes, protocol, images }: JobResult): MetricsAccumulator {
-  const accumulator = new MetricsAccumulator({ classes, protocol });
+  const accumulator = new MetricsAccumulator({ classes, protocol, multiLabel: true });
   for (const { labels, detections, ...size } of images) {
     accumulator.update({
       ...size,

@@ -4,11 +4,13 @@ import { createDetector } from '../detect/detector.js';
 import { framePixels } from '../detect/frames.js';
 import { describeDetector } from '../models/detector-info.js';
 import { profile } from '../models/profile.js';
+import { messageOf } from '../support/errors.js';
+import { type Folder, StorageError } from '../support/host.js';
 import { evaluate } from '../training/evaluate.js';
-import { train } from '../training/train.js';
-import { FORMAT_VERSION, type JobResult, storeImages } from './job-result.js';
+import { train, trainIn } from '../training/train.js';
+import { FORMAT_VERSION, type JobResult, type Outcome, storeImages } from './job-result.js';
 import { modulesOf } from './modules.js';
-import type { Job, Plan } from './plan.js';
+import type { Job, Plan, ScoredSplit } from './plan.js';
 
 const TIMED_FRAMES = 21;
 
@@ -30,15 +32,17 @@ async function framesPerSecond(model: tf.LayersModel, sample: Sample, compile?: 
   return 1000 / times.sort((a, b) => a - b)[TIMED_FRAMES >> 1];
 }
 
-/** Trains and scores one variant with one seed. With a folder, it goes on from any checkpoint there. */
-export async function runJob(plan: Plan, { variant, seed }: Job, folder?: string): Promise<JobResult> {
-  const { data, scoredSamples, protocol, trainOptions } = plan;
-  const { compile } = trainOptions;
+async function trainAndScore(plan: Plan, split: ScoredSplit, { variant, seed }: Job, run?: Folder): Promise<JobResult> {
+  const { data, protocol } = plan;
+  const options = { ...plan.trainOptions, seed, ...(run && { folder: run.path, resume: true }) };
+  const { compile, signal, maxDetections } = options;
   const model = await plan.build(variant, seed);
   try {
-    const stored = folder === undefined ? {} : { folder, resume: true };
-    const { bestEpoch, history, warnings } = await train(model, data, { ...trainOptions, seed, ...stored });
-    const { accumulator, classes } = await evaluate(model, scoredSamples, { protocol, compile });
+    const { bestEpoch, history, warnings } = await (run
+      ? trainIn(run, model, data, options, { withPictures: false })
+      : train(model, data, options));
+    const scoring = { protocol, compile, signal, maxDetections, classes: data.classes };
+    const { accumulator, classes } = await evaluate(model, split.samples, scoring);
     const { params, macs } = profile(model);
     return {
       formatVersion: FORMAT_VERSION,
@@ -48,7 +52,7 @@ export async function runJob(plan: Plan, { variant, seed }: Job, folder?: string
       params,
       macs,
       fileBytes: 2 * model.countParams() + (model.toJSON() as string).length,
-      framesPerSecond: await framesPerSecond(model, scoredSamples[0], compile),
+      framesPerSecond: await framesPerSecond(model, split.samples[0], compile),
       backend: tf.getBackend(),
       bestEpoch,
       history,
@@ -59,5 +63,31 @@ export async function runJob(plan: Plan, { variant, seed }: Job, folder?: string
     };
   } finally {
     model.dispose();
+  }
+}
+
+/**
+ * Trains and scores one variant with one seed. With a folder, it goes on from any checkpoint there. It throws only for
+ * what is no fault of the job's: the signal, the disk, a lost claim or a callback.
+ */
+export async function runJob(plan: Plan, split: ScoredSplit, job: Job, run?: Folder): Promise<Outcome> {
+  let isFromCallback = false;
+  const watched =
+    <Report>(callback?: (report: Report) => unknown) =>
+    async (report: Report): Promise<void> => {
+      isFromCallback = true;
+      await callback?.(report);
+      isFromCallback = false;
+    };
+  const { onStep, onEpoch, signal } = plan.trainOptions;
+  const trainOptions = { ...plan.trainOptions, onStep: watched(onStep), onEpoch: watched(onEpoch) };
+  try {
+    signal?.throwIfAborted();
+    await watched(plan.onJob)({ ...job });
+    return await trainAndScore({ ...plan, trainOptions }, split, job, run);
+  } catch (error) {
+    // Without a folder, the finished jobs would be lost with the study, so a callback fails only its own.
+    if (signal?.aborted || StorageError.is(error) || (isFromCallback && run)) throw error;
+    return { ...job, message: messageOf(error) };
   }
 }

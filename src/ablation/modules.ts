@@ -18,9 +18,5 @@ const NAMES: Record<string, Record<string, string>> = {
 export function modulesOf(model: tf.LayersModel): string[] {
   const { spec } = readMetadata(model);
   if (!spec) return ['own model'];
-  const hasNoEffect = (key: string): boolean =>
-    (key.startsWith('ghostBackbone') && String(spec.backbone) in NAMES.backbone) ||
-    (key.startsWith('ghostNeck') && (spec.neck === 'custom' || spec.fusion === 'bifpn')) ||
-    (key === 'fusion' && spec.neck === 'custom');
-  return Object.entries(NAMES).flatMap(([key, names]) => (hasNoEffect(key) ? [] : (names[String(spec[key])] ?? [])));
+  return Object.entries(NAMES).flatMap(([key, names]) => names[String(spec[key])] ?? []);
 }

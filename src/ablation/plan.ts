@@ -1,7 +1,8 @@
 import type * as tf from '@tensorflow/tfjs';
-import type { Sample } from '../data/dataset.js';
+import { hasScorableBox, type Sample } from '../data/dataset.js';
 import { PROTOCOL_NAMES, type ProtocolName } from '../metrics/protocols.js';
 import { createModel } from '../models/create-model.js';
+import { checkShared, onTopOf } from '../models/idle-options.js';
 import type { ModelSpec, Variant } from '../models/spec.js';
 import { range } from '../support/numbers.js';
 import { option, readSome, Rule } from '../support/options.js';
@@ -26,13 +27,13 @@ interface StudyOptions {
   model?: Variant;
   /** The variant that the others are compared with. Default: the first. */
   baseline?: string;
-  /** The split that the table reports. Default 'val'. */
+  /** The split that the table reports. Default: the one that the study began with, else 'test' if it has labels. */
   scoreOn?: 'val' | 'test';
   /** Default 'coco'. */
   protocol?: ProtocolName;
   /** Where jobs and reports are kept. Default: a new folder in `runs`, or in a browser none. */
   folder?: string;
-  /** Runs only this job. They count from 0, through each seed's variants in turn. */
+  /** Runs only this job, and throws unless it finishes. They count from 0, through each seed's variants in turn. */
   job?: number;
   /** Called as each job starts. */
   onJob?: (job: Job) => unknown;
@@ -43,14 +44,33 @@ export interface AblateOptions extends StudyOptions, Omit<TrainOptions, 'seed' |
 
 export interface Plan extends Required<Pick<StudyOptions, 'data' | 'baseline' | 'protocol' | 'onJob'>> {
   variants: string[];
+  seeds: number[];
   jobs: Job[];
-  /** Those of `jobs` that this call is to run. */
-  ownJobs: Job[];
+  /** The one job that this call is to run, if not all. */
+  onlyJob?: Job;
   folder?: string;
-  scoredSamples: readonly Sample[];
+  scoreOn?: ScoredSplit['name'];
   trainOptions: TrainOptions;
   build(variant: string, seed: number): Promise<tf.LayersModel>;
+  /** Whether building it calls the user's code, which may draw other weights each time. */
+  hasOwnCode(variant: string): boolean;
 }
+
+export interface ScoredSplit {
+  name: 'val' | 'test';
+  samples: readonly Sample[];
+}
+
+/** The validation split chooses the epoch, so its scores are a little high. But a study must keep to one split. */
+export function chooseSplit({ data, scoreOn }: Plan, begunWith?: ScoredSplit['name']): ScoredSplit {
+  const name = scoreOn ?? begunWith ?? (hasScorableBox(data.test ?? []) ? 'test' : 'val');
+  const samples = data[name];
+  if (!samples?.length) throw new Error(`ablate: data.${name} has no samples to score.`);
+  if (!hasScorableBox(samples)) throw new Error(`ablate: data.${name} has no labelled boxes to score.`);
+  return { name, samples };
+}
+
+export const describeJob = ({ variant, seed }: Job): string => `${variant} with seed ${seed}`;
 
 export function planStudy(options: AblateOptions): Plan {
   const variants = Object.keys(options.variants ?? {});
@@ -67,15 +87,19 @@ export function planStudy(options: AblateOptions): Plan {
       .default(3),
     model: option.object<Variant>().default({}),
     baseline: option.oneOf(variants).default(variants[0]),
-    scoreOn: option.oneOf(['val', 'test']).default('val'),
+    scoreOn: option.oneOf(['val', 'test']).optional(),
     protocol: option.oneOf(PROTOCOL_NAMES).default('coco'),
     folder: option.string().optional(),
     job: option.integer(0).optional(),
     onJob: option.function<(job: Job) => unknown>().default(() => {}),
   };
-  const study = readSome<
-    Required<Omit<StudyOptions, 'folder' | 'job'>> & { folder: string | undefined; job: number | undefined }
-  >('ablate', options, rules);
+  type Unset = 'folder' | 'job' | 'scoreOn';
+  const study = readSome<Required<Omit<StudyOptions, Unset>> & { [Key in Unset]: StudyOptions[Key] }>(
+    'ablate',
+    options,
+    rules,
+  );
+  checkShared('ablate', study.model, Object.values(study.variants));
   const { data, job, folder } = study;
   const trainOptions: TrainOptions = Object.fromEntries(Object.entries(options).filter(([key]) => !(key in rules)));
   if ('seed' in trainOptions || 'resume' in trainOptions)
@@ -83,8 +107,6 @@ export function planStudy(options: AblateOptions): Plan {
       'ablate: give `seeds` in place of `seed`, and no `resume`: a study always goes on where it stopped.',
     );
 
-  const scoredSamples = data[study.scoreOn];
-  if (!scoredSamples?.length) throw new Error(`ablate: data.${study.scoreOn} has no samples to score.`);
   const seeds =
     typeof study.seeds === 'number' ? range(study.seeds).map((index) => index + 1) : [...new Set(study.seeds)];
   const jobs = seeds.flatMap((seed) => variants.map((variant) => ({ variant, seed })));
@@ -97,15 +119,20 @@ export function planStudy(options: AblateOptions): Plan {
     const own = { classes: data.classes, seed };
     return typeof variant === 'function'
       ? variant({ ...study.model, ...own })
-      : createModel({ ...study.model, ...variant, ...own });
+      : createModel({ ...onTopOf(study.model, variant), ...own });
   }
+  const hasOwnCode = (name: string): boolean =>
+    [study.variants[name], ...Object.values({ ...study.model, ...study.variants[name] })].some(
+      (part) => typeof part === 'function',
+    );
   return {
     ...study,
     variants,
+    seeds,
     jobs,
-    ownJobs: job === undefined ? jobs : [jobs[job]],
-    scoredSamples,
+    onlyJob: job === undefined ? undefined : jobs[job],
     trainOptions,
     build,
+    hasOwnCode,
   };
 }

@@ -1,21 +1,22 @@
 import { plotF1Curve, plotPrCurve } from '../metrics/plots/curves.js';
 import { type EpochFigures, plotLoss, plotMap } from '../metrics/plots/history.js';
 import { groupBy } from '../support/collections.js';
+import { messageOf } from '../support/errors.js';
 import { element, escape } from '../support/markup.js';
 import { mean } from '../support/numbers.js';
 import { combineTerms } from '../training/loss/detection-loss.js';
-import type { Job } from './plan.js';
+import { describeJob, type Job, type ScoredSplit } from './plan.js';
 import type { StudyRow } from './summary.js';
-import { tableCells, TEXT_COLUMNS } from './tables.js';
+import type { TableCells } from './tables.js';
 
-const STYLE = `
+const styleOf = ({ textColumns }: TableCells): string => `
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1400px; margin: 2em auto; padding: 0 1em }
 div { overflow-x: auto }
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
 th, td { padding: .4em .6em; border-bottom: 1px solid #ccc; text-align: left }
-tr > :nth-child(n + ${TEXT_COLUMNS + 1}) { text-align: right }
-td:nth-child(n + ${TEXT_COLUMNS + 1}) { white-space: nowrap }
-td:nth-child(2) { min-width: 16em }
+tr > :nth-child(n + ${textColumns + 1}) { text-align: right }
+td:nth-child(n + ${textColumns + 1}) { white-space: nowrap }
+td:nth-child(n + 2):nth-child(-n + ${textColumns}) { min-width: 16em }
 svg { max-width: 100%; height: auto; margin: 1em 1em 0 0 }`;
 
 /** The mean over the seeds that reached each epoch. */
@@ -45,43 +46,75 @@ function middleRun({ runs }: StudyRow): StudyRow['runs'][number] {
 
 const paragraph = (text: string): string => element('p', {}, escape(text));
 
-function findings(rows: readonly StudyRow[], baseline: string): string[] {
-  const [headings, ...body] = tableCells(rows);
+function tableOf({ headings, body }: TableCells): string {
   const line = (tag: string, cells: string[]): string =>
-    element('tr', {}, ...cells.map((cell) => element(tag, {}, escape(cell))));
+    element(
+      'tr',
+      {},
+      cells.map((cell) => element(tag, {}, escape(cell))),
+    );
+  return element(
+    'div',
+    {},
+    element(
+      'table',
+      {},
+      line('th', headings),
+      body.map((cells) => line('td', cells)),
+    ),
+  );
+}
+
+/** The table matters more than a plot. */
+function plotOrNote(plot: () => string): string {
+  try {
+    return plot();
+  } catch (error) {
+    return paragraph(`A plot could not be drawn: ${messageOf(error)}`);
+  }
+}
+
+function findings({ rows, baseline, scoredOn }: Page): string[] {
   const byName = <T>(pick: (row: StudyRow) => T): Record<string, T> =>
     Object.fromEntries(rows.map((row) => [row.variant, pick(row)]));
   const [histories, metrics] = [byName(meanHistory), byName((row) => middleRun(row).metrics)];
   const runs = rows.flatMap((row) => row.runs);
   const { protocol, images } = runs[0].metrics;
+  const split = scoredOn === 'test' ? 'the test split' : 'the validation split, which also chose the epoch';
   return [
-    element('div', {}, element('table', {}, line('th', headings), ...body.map((cells) => line('td', cells)))),
     paragraph(
-      `Scores are under the ${protocol} protocol on ${images} images, as the mean ± the standard deviation over seeds. ` +
-        `P, R and F1 are read at the confidence with the best F1. Gains are over ${baseline}, with a 95% interval ` +
-        'from a paired bootstrap of images and seeds. Sizes are in float16. ' +
+      `Scores are under the ${protocol} protocol on the ${images} images of ${split}, as the mean ± the standard ` +
+        `deviation over seeds. P, R and F1 are read at the confidence with the best F1. Gains are over ${baseline}. ` +
+        'From two seeds on, they have a 95% interval for the noise of both seeds and images. Sizes are in float16. ' +
         `Times are from the backend ${[...new Set(runs.map(({ backend }) => backend))].join(' and ')}.`,
     ),
     ...[...new Set(runs.flatMap(({ warnings }) => warnings))].map(paragraph),
     element('h2', {}, 'Training, as the mean over seeds'),
-    plotMap(histories),
-    plotLoss(histories),
+    ...[plotMap, plotLoss].map((plot) => plotOrNote(() => plot(histories))),
     element('h2', {}, 'The seed with the median mAP@0.5'),
-    plotPrCurve(metrics),
-    plotF1Curve(metrics),
+    ...[plotPrCurve, plotF1Curve].map((plot) => plotOrNote(() => plot(metrics))),
   ];
 }
 
+interface Page {
+  cells: TableCells;
+  rows: readonly StudyRow[];
+  pending: readonly Job[];
+  baseline: string;
+  scoredOn: ScoredSplit['name'];
+}
+
 /** One page that needs no other file and runs no script. */
-export function toHtml(rows: readonly StudyRow[], baseline: string, pending: readonly Job[]): string {
-  const unfinished = pending.map(({ variant, seed }) => `${variant} with seed ${seed}`).join(', ');
+export function toHtml(page: Page): string {
+  const { cells, rows, pending } = page;
   return [
     '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
     element('title', {}, 'Ablation study'),
-    element('style', {}, STYLE),
+    element('style', {}, styleOf(cells)),
     element('h1', {}, 'Ablation study'),
-    ...(unfinished ? [paragraph(`Not finished: ${unfinished}.`)] : []),
-    ...(rows.length > 0 ? findings(rows, baseline) : []),
+    ...(pending.length > 0 ? [paragraph(`Not finished: ${pending.map(describeJob).join(', ')}.`)] : []),
+    ...(cells.body.length > 0 ? [tableOf(cells)] : []),
+    ...(rows.length > 0 ? findings(page) : []),
     '</html>\n',
   ].join('\n');
 }

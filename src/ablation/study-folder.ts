@@ -1,64 +1,161 @@
 // study.json                      what all variants share
-// <variant>/variant.json          its layers and settings
-// <variant>/seed-<n>/result.json  one job's result, beside the `run` folder of its training
+// <variant>/variant.json          its settings, layers, graphs and starting weights
+// <variant>/seed-<n>/result.json  one job's result, or failure.json, beside the `run` folder of its training
 import { messageOf } from '../support/errors.js';
 import { checkFormatVersion } from '../support/format-version.js';
 import type { Folder } from '../support/host.js';
-import { firstDifference } from '../training/identity.js';
-import { FORMAT_VERSION, type JobResult } from './job-result.js';
-import type { Job } from './plan.js';
+import { FORMAT_VERSION, isFailure, type JobFailure, type JobResult, type Outcome } from './job-result.js';
+import { describeJob, type Job } from './plan.js';
+import { sharedDifference, type SharedIdentity, type StudyIdentity } from './study-identity.js';
+import { variantDifference, type VariantIdentity, withNewStarts } from './variant-identity.js';
 
 const STUDY_FILE = 'study.json';
+const VARIANT_FILE = 'variant.json';
 const RESULT_FILE = 'result.json';
+const FAILURE_FILE = 'failure.json';
+export const REPORT_FILES = {
+  'table.md': 'markdown',
+  'table.csv': 'csv',
+  'table.tex': 'latex',
+  'report.html': 'html',
+} as const;
 
 /** Any name becomes one folder's, and no two names the same. */
 const folderName = (variant: string): string =>
   variant.replace(/[^\p{L}\p{N}-]/gu, (sign) => (sign === ' ' ? '_' : `%${sign.codePointAt(0)!.toString(16)}%`));
 
-export class StudyFolder {
-  constructor(readonly root: Folder) {}
-
-  /** Records what the study is, or refuses if it is known to be something else. */
-  async declare(shared: object, variants: Record<string, object>): Promise<void> {
-    await this.agree(this.root, STUDY_FILE, shared);
-    for (const [name, identity] of Object.entries(variants)) {
-      await this.agree(this.root.at(folderName(name)), 'variant.json', { name, ...identity });
-    }
-  }
-
-  of({ variant, seed }: Job): Folder {
-    return this.root.at(`${folderName(variant)}/seed-${seed}`);
-  }
-
-  async hasResult(job: Job): Promise<boolean> {
-    return (await this.of(job).list()).includes(RESULT_FILE);
-  }
-
-  readResult(job: Job): Promise<JobResult | undefined> {
-    return readJson<JobResult>(this.of(job), RESULT_FILE);
-  }
-
-  writeResult(result: JobResult): Promise<void> {
-    return this.of(result).write(RESULT_FILE, JSON.stringify(result));
-  }
-
-  private async agree(folder: Folder, name: string, identity: object): Promise<void> {
-    await folder.create(name, `${JSON.stringify({ formatVersion: FORMAT_VERSION, identity }, null, 1)}\n`);
-    const difference = firstDifference((await readJson<{ identity: object }>(folder, name))!.identity, identity);
-    if (difference)
-      throw new Error(
-        `ablate: results would not be comparable with those in ${folder.path}, since ${difference}. Use another folder.`,
-      );
+/** `key` is one that such a file must have. */
+async function readJson<Content>(
+  folder: Folder,
+  name: string,
+  key: keyof Content,
+  cure = '',
+): Promise<Content | undefined> {
+  const bytes = await folder.read(name);
+  if (!bytes) return undefined;
+  try {
+    const json = Object(JSON.parse(new TextDecoder().decode(bytes)));
+    checkFormatVersion('it', json.formatVersion, FORMAT_VERSION);
+    if (!json.formatVersion || json[key] == null) throw new SyntaxError('it was not written by a study');
+    return json;
+  } catch (cause) {
+    const advice = cause instanceof SyntaxError ? cure : '';
+    throw new Error(`${folder.path}/${name}: cannot be read (${messageOf(cause)}).${advice}`, { cause });
   }
 }
 
-async function readJson<Content>(folder: Folder, name: string): Promise<Content | undefined> {
-  const bytes = await folder.read(name);
-  try {
-    const json = bytes && JSON.parse(new TextDecoder().decode(bytes));
-    if (json) checkFormatVersion('it', json.formatVersion, FORMAT_VERSION);
-    return json;
-  } catch (cause) {
-    throw new Error(`${folder.path}/${name}: cannot be read (${messageOf(cause)}).`, { cause });
+const readIdentity = async <Identity>(folder: Folder, name: string): Promise<Identity | undefined> =>
+  (await readJson<{ identity: Identity }>(folder, name, 'identity'))?.identity;
+
+const writeJson = (folder: Folder, name: string, content: object, indent?: number): Promise<void> =>
+  folder.write(name, `${JSON.stringify({ formatVersion: FORMAT_VERSION, ...content }, null, indent)}\n`);
+
+function refuseIf(folder: Folder, difference: string | undefined): void {
+  if (!difference) return;
+  throw new Error(
+    `ablate: results would not be comparable with those in ${folder.path}, since ${difference}. Use another folder.`,
+  );
+}
+
+/** Files without their record are someone else's, or results of which nobody knows how they were made. */
+function refuseUnrecorded(folder: Folder, record: string, names: string[]): void {
+  if (names.length > 0)
+    throw new Error(`ablate: ${folder.path} holds ${names.join(', ')}, but no ${record}. Use another folder.`);
+}
+
+export class JobFolder {
+  constructor(readonly folder: Folder) {}
+
+  /** The name of the file with its outcome, if it has one. */
+  async state(): Promise<string | undefined> {
+    const names = await this.folder.list();
+    return [RESULT_FILE, FAILURE_FILE].find((name) => names.includes(name));
+  }
+
+  async isFinished(): Promise<boolean> {
+    return (await this.state()) === RESULT_FILE;
+  }
+
+  async read(job: Job): Promise<Outcome | undefined> {
+    const cure = ' Delete it, and the job goes on from its checkpoint.';
+    const outcome =
+      (await readJson<JobResult>(this.folder, RESULT_FILE, 'images', cure)) ??
+      (await readJson<JobFailure>(this.folder, FAILURE_FILE, 'message', cure));
+    if (outcome && (outcome.variant !== job.variant || outcome.seed !== job.seed))
+      throw new Error(`ablate: ${this.folder.path} holds the outcome of ${describeJob(outcome)}.`);
+    return outcome;
+  }
+
+  forgetFailure(): Promise<void> {
+    return this.folder.remove(FAILURE_FILE);
+  }
+
+  write(outcome: Outcome): Promise<void> {
+    return writeJson(this.folder, isFailure(outcome) ? FAILURE_FILE : RESULT_FILE, outcome);
+  }
+}
+
+export class StudyFolder {
+  constructor(readonly root: Folder) {}
+
+  of({ variant, seed }: Job): JobFolder {
+    return new JobFolder(this.root.at(`${folderName(variant)}/seed-${seed}`));
+  }
+
+  readShared(): Promise<SharedIdentity | undefined> {
+    return readIdentity(this.root, STUDY_FILE);
+  }
+
+  readVariant(name: string): Promise<VariantIdentity | undefined> {
+    return readIdentity(this.root.at(folderName(name)), VARIANT_FILE);
+  }
+
+  /** Records what the study is. If it is known to be something else, it refuses, and changes nothing. */
+  declare(study: StudyIdentity, signal?: AbortSignal): Promise<void> {
+    return this.root.inTurn(async (owned) => {
+      const shared = await this.checkShared(study);
+      const variants: VariantIdentity[] = [];
+      for (const variant of study.variants) {
+        const changed = await this.checkVariant(variant);
+        if (changed) variants.push(changed);
+      }
+      if (shared) await writeJson(owned, STUDY_FILE, { identity: shared }, 1);
+      for (const identity of variants) {
+        // Again, since a file system that ignores case gives two names one folder.
+        await this.checkVariant(identity);
+        await writeJson(owned.at(folderName(identity.name)), VARIANT_FILE, { identity });
+      }
+    }, signal);
+  }
+
+  /** Gives what must be written, if anything. Format 1 takes what it lacks from this call. */
+  private async checkShared(study: StudyIdentity): Promise<SharedIdentity | undefined> {
+    const stored = await this.readShared();
+    if (stored) {
+      refuseIf(this.root, await sharedDifference(stored, study));
+      return stored.pictures ? undefined : study.shared;
+    }
+    const inTheWay: string[] = [];
+    for (const name of await this.root.list()) {
+      if (Object.hasOwn(REPORT_FILES, name) || (await this.root.at(name).list()).includes(VARIANT_FILE))
+        inTheWay.push(name);
+    }
+    refuseUnrecorded(this.root, STUDY_FILE, inTheWay);
+    return study.shared;
+  }
+
+  private async checkVariant(current: VariantIdentity): Promise<VariantIdentity | undefined> {
+    const folder = this.root.at(folderName(current.name));
+    const stored = await this.readVariant(current.name);
+    if (stored) {
+      refuseIf(folder, variantDifference(stored, current));
+      return withNewStarts(stored, current);
+    }
+    refuseUnrecorded(
+      folder,
+      VARIANT_FILE,
+      (await folder.list()).filter((name) => /^seed-\d+$/.test(name)),
+    );
+    return current;
   }
 }

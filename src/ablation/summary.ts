@@ -1,9 +1,9 @@
 import { compareModels, type Difference } from '../metrics/bootstrap.js';
 import type { Metrics } from '../metrics/summarize.js';
 import { groupBy } from '../support/collections.js';
-import { mean, sum } from '../support/numbers.js';
+import { mean, sum, variance } from '../support/numbers.js';
 import type { EpochReport } from '../training/reports.js';
-import { accumulatorOf, type JobResult } from './job-result.js';
+import { accumulatorOf, type JobFailure, type JobResult } from './job-result.js';
 
 /** A figure over several seeds. */
 export interface Spread {
@@ -31,14 +31,20 @@ export interface StudyRow extends Record<(typeof SCORES)[number] | 'trainingSeco
     metrics: Metrics;
     warnings: string[];
   }[];
-  /** The gain over the baseline with its 95% interval, for the seeds that both have finished. */
-  gain?: { map50: Difference; map50To95: Difference };
+  /** The gain over the baseline, for the seeds that both have finished. With two or more, it has a 95% interval. */
+  gain?: Record<'map50' | 'map50To95', Pick<Difference, 'value'> & Partial<Difference>>;
+}
+
+/** What a study's table shows. */
+export interface StudyTable {
+  /** In order, whether or not they have a row. */
+  variants: readonly string[];
+  rows: readonly StudyRow[];
+  failed: readonly JobFailure[];
 }
 
 function spread(values: number[]): Spread {
-  const centre = mean(values);
-  const variance = sum(values.map((value) => (value - centre) ** 2)) / (values.length - 1);
-  return { mean: centre, ...(values.length > 1 && { deviation: Math.sqrt(variance) }) };
+  return { mean: mean(values), ...(values.length > 1 && { deviation: Math.sqrt(variance(values)) }) };
 }
 
 function gainOver(baseline: JobResult[], own: JobResult[]): StudyRow['gain'] {
@@ -47,6 +53,11 @@ function gainOver(baseline: JobResult[], own: JobResult[]): StudyRow['gain'] {
   );
   if (pairs.length === 0) return undefined;
   const [before, after] = [0, 1].map((side) => pairs.map((pair) => accumulatorOf(pair[side])));
+  if (pairs.length === 1) {
+    // One seed says nothing of the noise between seeds, and an interval without that noise would be too narrow.
+    const [base, run] = [before[0].compute(), after[0].compute()];
+    return { map50: { value: run.map50 - base.map50 }, map50To95: { value: run.map50To95 - base.map50To95 } };
+  }
   const { map50, map50To95 } = compareModels(before, after);
   return { map50, map50To95 };
 }

@@ -1,20 +1,48 @@
 import type { Difference } from '../metrics/bootstrap.js';
+import { groupBy } from '../support/collections.js';
 import { type Cell, toCsv } from '../support/csv.js';
 import { printable } from '../support/text.js';
-import type { Spread, StudyRow } from './summary.js';
+import type { JobFailure } from './job-result.js';
+import type { Spread, StudyRow, StudyTable } from './summary.js';
 
 const signed = (value: number): string => `${value < 0 ? '−' : '+'}${Math.abs(value).toFixed(3)}`;
 
 const withSpread = ({ mean, deviation }: Spread, digits = 3): string =>
   [mean, ...(deviation === undefined ? [] : [deviation])].map((value) => value.toFixed(digits)).join(' ± ');
 
-const withInterval = (gain?: Difference): string =>
-  gain ? `${signed(gain.value)} [${signed(gain.low)}, ${signed(gain.high)}]` : '';
+function withInterval({ value, low, high }: Partial<Difference> = {}): string {
+  if (value === undefined) return '';
+  return low === undefined || high === undefined ? signed(value) : `${signed(value)} [${signed(low)}, ${signed(high)}]`;
+}
 
-const COLUMNS: Record<string, (row: StudyRow) => string> = {
-  Variant: (row) => row.variant,
-  Modules: (row) => row.modules.join(', '),
-  Seeds: (row) => String(row.runs.length),
+const MAX_MESSAGE_LENGTH = 160;
+
+/** Such as `seeds 1, 2: <the error>`. */
+function describeFailures(failures: readonly JobFailure[]): string {
+  const brief = ({ message }: JobFailure): string =>
+    message.length > MAX_MESSAGE_LENGTH ? `${Array.from(message).slice(0, MAX_MESSAGE_LENGTH).join('')}…` : message;
+  return [...groupBy(failures, brief)]
+    .map(
+      ([message, jobs]) => `seed${jobs.length > 1 ? 's' : ''} ${jobs.map(({ seed }) => seed).join(', ')}: ${message}`,
+    )
+    .join('; ');
+}
+
+/** A line for each variant that has a result or a failure. */
+function linesOf({ variants, rows, failed }: StudyTable): { variant: string; row?: StudyRow; failures: string }[] {
+  return variants
+    .map((variant) => ({
+      variant,
+      row: rows.find((row) => row.variant === variant),
+      failures: describeFailures(failed.filter((job) => job.variant === variant)),
+    }))
+    .filter(({ row, failures }) => row || failures);
+}
+
+/** The column of failures is there only if it has something to say. */
+const ifFailed = ({ failed }: StudyTable, cell: string): string[] => (failed.length > 0 ? [cell] : []);
+
+const FIGURES: Record<string, (row: StudyRow) => string> = {
   'Parameters (M)': (row) => (row.params / 1e6).toFixed(2),
   GFLOPs: (row) => row.gflops.toFixed(2),
   'Size (MB)': (row) => row.fileMegabytes.toFixed(1),
@@ -29,20 +57,32 @@ const COLUMNS: Record<string, (row: StudyRow) => string> = {
   'Gain in mAP@0.5:0.95': (row) => withInterval(row.gain?.map50To95),
 };
 
-/** The first columns are words, and the rest figures. */
-export const TEXT_COLUMNS = 2;
-
-/** The headings, then each row, as plain text on one line. */
-export function tableCells(rows: readonly StudyRow[]): string[][] {
-  const cells = rows.map((row) => Object.values(COLUMNS).map((cell) => printable(cell(row))));
-  return [Object.keys(COLUMNS), ...cells];
+export interface TableCells {
+  headings: string[];
+  /** Plain text on one line. */
+  body: string[][];
+  /** The first columns are words, and the rest figures. */
+  textColumns: number;
 }
 
-export function toMarkdown(rows: readonly StudyRow[]): string {
-  const [headings, ...body] = tableCells(rows);
+export function tableCells(table: StudyTable): TableCells {
+  const words = ['Variant', 'Modules', ...ifFailed(table, 'Failed')];
+  const body = linesOf(table).map(({ variant, row, failures }) =>
+    [
+      variant,
+      row?.modules.join(', ') ?? '',
+      ...ifFailed(table, failures),
+      String(row?.runs.length ?? 0),
+      ...Object.values(FIGURES).map((cell) => (row ? cell(row) : '')),
+    ].map(printable),
+  );
+  return { headings: [...words, 'Seeds', ...Object.keys(FIGURES)], body, textColumns: words.length };
+}
+
+export function toMarkdown({ headings, body, textColumns }: TableCells): string {
   const escape = (cell: string, column: number): string =>
-    column < TEXT_COLUMNS ? cell.replace(/[\\`*_[\]<>|&~$#!:@]/g, '\\$&') : cell;
-  const rule = headings.map((_, column) => (column < TEXT_COLUMNS ? '---' : '--:'));
+    column < textColumns ? cell.replace(/[\\`*_[\]<>|&~$#!:@]/g, '\\$&') : cell;
+  const rule = headings.map((_, column) => (column < textColumns ? '---' : '--:'));
   return [headings, rule, ...body.map((cells) => cells.map(escape))]
     .map((cells) => `| ${cells.join(' | ')} |\n`)
     .join('');
@@ -64,11 +104,11 @@ const LATEX_SIGNS: Record<string, string> = {
 };
 
 /** A `tabular` that needs the booktabs package. */
-export function toLatex(rows: readonly StudyRow[]): string {
+export function toLatex(cells: TableCells): string {
   const escape = (cell: string): string =>
     cell.replace(/[\\~^<>|"[*±−&%$#_{}]/g, (sign) => LATEX_SIGNS[sign] ?? `\\${sign}`);
-  const [headings, ...body] = tableCells(rows).map((cells) => `${cells.map(escape).join(' & ')} \\\\`);
-  const alignment = 'l'.repeat(TEXT_COLUMNS).padEnd(Object.keys(COLUMNS).length, 'r');
+  const [headings, ...body] = [cells.headings, ...cells.body].map((line) => `${line.map(escape).join(' & ')} \\\\`);
+  const alignment = 'l'.repeat(cells.textColumns).padEnd(cells.headings.length, 'r');
   return [
     `\\begin{tabular}{${alignment}}`,
     '\\toprule',
@@ -81,13 +121,9 @@ export function toLatex(rows: readonly StudyRow[]): string {
 }
 
 /** Unrounded, with a column for each number. */
-export function toStudyCsv(rows: readonly StudyRow[]): string {
+export function toStudyCsv(table: StudyTable): string {
   const spreads = ['trainingSeconds', 'framesPerSecond', 'precision', 'recall', 'f1', 'map50', 'map50To95'] as const;
-  const columns: [string, (row: StudyRow) => Cell][] = [
-    ['variant', (row) => row.variant],
-    ['modules', (row) => row.modules.join(', ')],
-    ['seeds', (row) => row.runs.length],
-  ];
+  const columns: [string, (row: StudyRow) => Cell][] = [];
   for (const name of ['params', 'gflops', 'fileMegabytes'] as const) columns.push([name, (row) => row[name]]);
   for (const name of spreads)
     columns.push([name, (row) => row[name].mean], [`${name}_deviation`, (row) => row[name].deviation]);
@@ -95,5 +131,15 @@ export function toStudyCsv(rows: readonly StudyRow[]): string {
     for (const part of ['value', 'low', 'high'] as const)
       columns.push([`${name}_gain_${part}`, (row) => row.gain?.[name][part]]);
   }
-  return toCsv([columns.map(([name]) => name), ...rows.map((row) => columns.map(([, cell]) => cell(row)))]);
+  const lines = linesOf(table).map(({ variant, row, failures }) => [
+    variant,
+    row?.modules.join(', '),
+    row?.runs.length ?? 0,
+    ...columns.map(([, cell]) => row && cell(row)),
+    ...ifFailed(table, failures),
+  ]);
+  return toCsv([
+    ['variant', 'modules', 'seeds', ...columns.map(([name]) => name), ...ifFailed(table, 'failed')],
+    ...lines,
+  ]);
 }

@@ -1,52 +1,147 @@
-// Lets processes that share a file system agree on who works in a folder. Claims are numbered files, and the highest
-// counts. None is ever deleted, so of two processes that take over from a dead one, only one can create the next.
+// Lets threads, processes and machines that share a file system agree on who writes in a folder.
+//
+// A claim is the directory `.claim/<random id>`. It is put in place by a rename, which fails while `.claim` holds
+// another, and so needs no hard links or locks. Its owner prepares every file in it, and renames the file from there.
+// Whoever takes over moves the directory away first, so that an earlier owner who wakes up can write nothing more.
+// Lock libraries such as proper-lockfile have no such fence: they only tell the earlier owner, some time later.
 import { randomUUID } from 'node:crypto';
-import { mkdir, readdir, readFile, stat, utimes, writeFile } from 'node:fs/promises';
-import { hostname } from 'node:os';
-import { join } from 'node:path';
+import { mkdir, open, readdir, realpath, rmdir, stat, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
+import { isRunning, type Owner, thisOwner } from './claim-owner.js';
+import { discard, ignoring, rename, temporaryPath } from './file-system.js';
 
-const HEARTBEAT_MS = 10_000;
-/** How long a claim from another machine outlives its last heartbeat. A native step holds heartbeats up. */
-const EXPIRY_MS = 10 * 60_000;
+const CLAIMS = '.claim';
+const OWNER_FILE = 'owner.json';
 
-/** Tells this process from an earlier one with its id, as in a restarted container. */
-const startToken = randomUUID();
+const POLL_MS = 50;
+const HEARTBEAT_MS = 1000;
+/** How long a claim outlives its last heartbeat, if its owner cannot be looked up. */
+const EXPIRY_MS = 30_000;
+/** How long even an old heartbeat is watched, since the owner's clock may differ from ours. */
+const LEAST_WATCH_MS = 4000;
 
-function isRunning(pid: number): boolean {
+/** It has a thread of its own, since a native step can block the owner's for minutes. */
+const HEARTBEAT = `
+  const { utimes } = require('node:fs');
+  const { workerData: file } = require('node:worker_threads');
+  setInterval(() => utimes(file, new Date(), new Date(), () => {}), ${HEARTBEAT_MS});`;
+
+export interface Claim {
+  /** Where the owner prepares files. It is gone once the claim is lost. */
+  staging: string;
+  release(): Promise<void>;
+}
+
+export interface ClaimOptions {
+  /** Waits for a live owner to finish. Such work is brief, so an owner who is suspended in it loses the claim. */
+  wait: boolean;
+  signal?: AbortSignal;
+}
+
+interface Sighting extends Owner {
+  staging: string;
+  heartbeat: number;
+}
+
+/** Undefined if the claim is gone, or was damaged in a crash: a live one is whole before it can be seen. */
+async function lookAt(staging: string): Promise<Sighting | undefined> {
+  // Opened, since NFS may answer a mere `stat` from its cache.
+  const file = await open(join(staging, OWNER_FILE)).catch(ignoring('ENOENT', 'ENOTDIR', 'ESTALE'));
   try {
-    return process.kill(pid, 0);
+    return file && { ...JSON.parse(await file.readFile('utf8')), heartbeat: (await file.stat()).mtimeMs };
   } catch (error) {
-    return (error as NodeJS.ErrnoException).code === 'EPERM';
+    return error instanceof SyntaxError ? undefined : ignoring('ESTALE')(error as NodeJS.ErrnoException);
+  } finally {
+    await file?.close();
   }
 }
 
-async function isAlive(claim: string): Promise<boolean> {
-  if (Date.now() - (await stat(claim)).mtimeMs > EXPIRY_MS) return false;
-  const [host, pid, token] = (await readFile(claim, 'utf8')).split('\n');
-  if (host !== hostname() || !token) return true;
-  return Number(pid) === process.pid ? token === startToken : isRunning(Number(pid));
+/** False for a claim that came here with a copy of its folder. */
+async function isOriginal(staging: string, owner: Sighting): Promise<boolean> {
+  const [here, there] = await Promise.all([staging, owner.staging].map((path) => stat(path).catch(() => undefined)));
+  return here?.ino === there?.ino;
 }
 
-export async function claimFolder(folder: string): Promise<(() => Promise<void>) | undefined> {
-  const claims = join(folder, '.claims');
-  await mkdir(claims, { recursive: true });
-  const latest = Math.max(0, ...(await readdir(claims)).map(Number).filter(Number.isInteger));
-  if (latest > 0 && (await isAlive(join(claims, String(latest))))) return undefined;
+/** Watches a claim until it is over, or, without `wait`, until its owner shows that it lives. */
+async function isOver(staging: string, { wait, signal }: ClaimOptions): Promise<boolean> {
+  let last: { heartbeat: number; seen: number } | undefined;
+  for (; ; await setTimeout(POLL_MS)) {
+    signal?.throwIfAborted();
+    const owner = await lookAt(staging);
+    const running = owner && isRunning(owner);
+    if (!owner || running === false) return true;
 
-  const ours = join(claims, String(latest + 1));
+    const { heartbeat } = owner;
+    const hasBeaten = last !== undefined && heartbeat !== last.heartbeat;
+    if (!wait && (hasBeaten || (running && (await isOriginal(staging, owner))))) return false;
+    if (!last || hasBeaten) last = { heartbeat, seen: performance.now() };
+    const watched = performance.now() - last.seen;
+    if (watched > (Date.now() - heartbeat > EXPIRY_MS ? LEAST_WATCH_MS : EXPIRY_MS)) return true;
+  }
+}
+
+const listClaims = async (folder: string): Promise<string[]> =>
+  ((await readdir(join(folder, CLAIMS)).catch(ignoring('ENOENT'))) ?? []).map((id) => join(folder, CLAIMS, id));
+
+/** It fails, as it should, if a new claim is in there. */
+const removeIfEmpty = (claims: string): Promise<void> => rmdir(claims).catch(() => {});
+
+async function evict(folder: string, staging: string): Promise<void> {
+  const aside = temporaryPath(folder);
+  await rename(staging, aside).catch(ignoring('ENOENT'));
+  await discard(aside);
+}
+
+/** Undefined if someone else was quicker. */
+async function place(folder: string): Promise<string | undefined> {
+  const [draft, id] = [temporaryPath(folder), randomUUID()];
+  const staging = join(folder, CLAIMS, id);
   try {
-    await writeFile(ours, [hostname(), process.pid, startToken].join('\n'), { flag: 'wx' });
+    await mkdir(join(draft, id), { recursive: true });
+    await writeFile(join(draft, id, OWNER_FILE), JSON.stringify({ ...thisOwner(), staging }));
+    // Windows does not rename over an empty directory.
+    await removeIfEmpty(dirname(staging));
+    await rename(draft, dirname(staging));
+    return staging;
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'EEXIST') return undefined;
+    // Windows and SMB have other codes for a target that exists.
+    if ((await listClaims(folder)).length > 0) return undefined;
+    return ignoring('ENOTEMPTY', 'EEXIST')(error as NodeJS.ErrnoException);
+  } finally {
+    await discard(draft);
+  }
+}
+
+async function hold(staging: string): Promise<Claim> {
+  let heart: Worker | undefined;
+  const release = async (): Promise<void> => {
+    await Promise.all([heart?.terminate(), discard(staging)]);
+    await removeIfEmpty(dirname(staging));
+  };
+  try {
+    // Without the program's own flags, which may preload much.
+    heart = new Worker(HEARTBEAT, { eval: true, workerData: join(staging, OWNER_FILE), execArgv: [], env: {} });
+  } catch (error) {
+    await release();
     throw error;
   }
+  // If the heartbeat fails, the fence still keeps the folder safe.
+  heart.on('error', () => {}).unref();
+  return { staging, release };
+}
 
-  // A failed heartbeat must not end a run: the next may succeed, and a lost folder shows at the next write.
-  let beats = Promise.resolve();
-  const stamp = (time: Date): Promise<void> => (beats = beats.then(() => utimes(ours, time, time)).catch(() => {}));
-  const heartbeat = setInterval(() => stamp(new Date()), HEARTBEAT_MS).unref();
-  return () => {
-    clearInterval(heartbeat);
-    return stamp(new Date(0));
-  };
+/** Undefined if the folder has a live owner, and `wait` is not set. */
+export async function claimFolder(path: string, options: ClaimOptions): Promise<Claim | undefined> {
+  await mkdir(path, { recursive: true });
+  const folder = await realpath(path);
+  for (;;) {
+    for (const earlier of await listClaims(folder)) {
+      if (!(await isOver(earlier, options))) return undefined;
+      await evict(folder, earlier);
+    }
+    const staging = await place(folder);
+    if (staging) return hold(staging);
+  }
 }

@@ -1,4 +1,5 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { installHost } from '../support/host.js';
@@ -18,6 +19,7 @@ installHost({
     }
   },
   openFolder: (path) => new DiskFolder(path),
+  readFile,
   startPictureWorkers: (count) => new ThreadPool(count),
   encodePng,
   isTerminal: process.stderr.isTTY === true,

@@ -11,6 +11,24 @@ async function readWhole(path: string): Promise<Uint8Array> {
   return readFile(path);
 }
 
+/** Changes whenever the file is replaced, even by one with the same content. */
+async function versionOf(path: string): Promise<string> {
+  const { ino, mtimeNs, ctimeNs } = await stat(path, { bigint: true });
+  return String([ino, mtimeNs, ctimeNs]);
+}
+
+/** A save deletes the old weights once it has replaced `model.json`, so a load that it overtakes starts again. */
+async function loadFile(file: string): Promise<tf.LayersModel> {
+  for (;;) {
+    const version = await versionOf(file);
+    try {
+      return await fromBytes(await readWhole(file), (name) => readWhole(join(dirname(file), name)));
+    } catch (error) {
+      if (version === (await versionOf(file))) throw error;
+    }
+  }
+}
+
 /** Loads a saved model's folder, a safetensors file or a YOLOv7 `.pt` file, from a path, a URL or bytes. */
 export async function loadModel(source: ModelSource): Promise<tf.LayersModel> {
   const address = typeof source === 'string' || source instanceof URL ? String(source) : undefined;
@@ -19,8 +37,5 @@ export async function loadModel(source: ModelSource): Promise<tf.LayersModel> {
   const path = address.startsWith('file://') ? fileURLToPath(address) : address;
   const file = (await stat(path).catch(() => undefined))?.isDirectory() ? join(path, MODEL_FILE) : path;
   await tf.ready();
-  return naming(
-    file,
-    readWhole(file).then((bytes) => fromBytes(bytes, (name) => readWhole(join(dirname(file), name)))),
-  );
+  return naming(file, loadFile(file));
 }

@@ -1,3 +1,5 @@
+import { messageOf } from './errors.js';
+
 /** A folder of files. Names may have slashes in them, and folders are made as they are needed. */
 export interface Folder {
   readonly path: string;
@@ -8,11 +10,38 @@ export interface Folder {
   read(name: string): Promise<Uint8Array | undefined>;
   /** Replaces a file in one step, so that a reader or a crash sees the old content or the new. */
   write(name: string, content: Content): Promise<void>;
-  /** Like `write`, but leaves a file that exists as it is. */
-  create(name: string, content: Content): Promise<void>;
   remove(name: string): Promise<void>;
-  /** Takes the folder for this process and returns a way to release it, or undefined if a live process has it. */
-  claim(): Promise<(() => Promise<void>) | undefined>;
+  /**
+   * Calls `work` as the folder's only writer, or gives undefined if it has one. Writes through `owned`, and through
+   * the folders in it, fail from the moment that another writer takes over.
+   */
+  ifFree<T>(work: (owned: Folder) => Promise<T>, signal?: AbortSignal): Promise<T | undefined>;
+  /** Like `ifFree`, for brief work: it waits for its turn. */
+  inTurn<T>(work: (owned: Folder) => Promise<T>, signal?: AbortSignal): Promise<T>;
+}
+
+/** A folder could not be used, as when the disk is full or another writer has it. The work itself is not at fault. */
+export class StorageError extends Error {
+  override readonly name = 'StorageError';
+
+  /** Not `instanceof`, which fails when a program has loaded both the ESM and the CommonJS build. */
+  static is(error: unknown): boolean {
+    return Object(error).name === 'StorageError';
+  }
+}
+
+/** Makes and writes files that do not depend on each other, and says what went wrong. Undefined content is skipped. */
+export async function writeEach(folder: Folder, files: Record<string, () => Content | undefined>): Promise<string[]> {
+  const problems: string[] = [];
+  for (const [name, make] of Object.entries(files)) {
+    try {
+      const content = make();
+      if (content !== undefined) await folder.write(name, content);
+    } catch (error) {
+      problems.push(StorageError.is(error) ? messageOf(error) : `${name} cannot be made (${messageOf(error)}).`);
+    }
+  }
+  return problems;
 }
 
 /** A list is written piece by piece. */
@@ -34,6 +63,7 @@ export interface Host {
   /** Calls `use` with a folder that holds one file, and deletes the folder afterwards. */
   withTemporaryFile<T>(name: string, content: Uint8Array, use: (folder: string) => T): T;
   openFolder(path: string): Folder;
+  readFile(path: string): Promise<Uint8Array>;
   /** Without a count, it suits the machine. */
   startPictureWorkers(count?: number): WorkerPool;
   encodePng(image: { width: number; height: number; data: Uint8Array | Uint8ClampedArray }): Promise<Uint8Array>;

@@ -1,64 +1,86 @@
 // What must be the same for a run to be resumed, or for results to share a table. It is stored, so it is plain JSON.
 import type * as tf from '@tensorflow/tfjs';
-import type { Sample } from '../data/dataset.js';
+import { sizeOf } from '../boxes/box.js';
 import { leafLayers } from '../models/walk.js';
-import { sha256 } from '../support/bytes.js';
-import { show } from '../support/options.js';
+import { describeSamples, identifyPictures, type Pictures, picturesDifference } from './data-identity.js';
+import { asStored, firstDifference } from './difference.js';
+import { graphDifference, type GraphIdentity, identifyGraph, withoutRandomProbes } from './graph-identity.js';
+import type { LearningOptions } from './options.js';
+import type { TrainingData } from './run.js';
 import { learningSettings, type TrainSettings } from './settings.js';
 
 export interface RunIdentity {
-  settings: Record<string, unknown>;
+  settings: LearningOptions;
   layers: unknown[];
   data: Record<string, string>;
+  /** Absent in format 1. */
+  graph?: GraphIdentity;
+  /** Absent in format 1, and in the jobs of a study, which checks them once for all. */
+  pictures?: Record<string, Pictures>;
 }
 
-/** A copy as JSON would store it. Unset values become null, so that setting one later is a difference. */
-export function asStored<T>(value: T, ignoredKeys: readonly string[] = []): T {
-  const replace = (key: string, item: unknown): unknown => {
-    if (ignoredKeys.includes(key)) return undefined;
-    return item instanceof RegExp ? String(item) : (item ?? null);
-  };
-  return JSON.parse(JSON.stringify(value, replace));
+/** What `train` was called with. */
+export interface RunInputs {
+  model: tf.LayersModel;
+  data: TrainingData;
+  settings: TrainSettings;
 }
 
-/** Sizes and labels, but no paths: the same data may lie elsewhere on another machine. */
-export async function describeSamples(samples: readonly Sample[] = []): Promise<string> {
-  const labels = samples.map(({ width, height, objects }) => [
-    width,
-    height,
-    objects.map(({ box, classId, crowd, difficult }) => [classId, ...box, ...(crowd || difficult ? [!crowd] : [])]),
-  ]);
-  return `${samples.length} images with labels ${(await sha256(JSON.stringify(labels))).slice(0, 16)}`;
-}
-
-/** Generated names and starting weights are left out, since a checkpoint replaces what they decide. */
+/** Generated names and seeds are left out. */
 export function describeLayers(model: tf.LayersModel, ignoredKeys: readonly string[] = []): unknown[] {
   const layers = leafLayers(model).map((layer) => ({ className: layer.getClassName(), ...layer.getConfig() }));
   return asStored(layers, ['name', 'seed', ...ignoredKeys]);
 }
 
-export async function identifyRun(
-  model: tf.LayersModel,
-  data: { train: readonly Sample[]; val?: readonly Sample[] },
-  settings: TrainSettings,
-): Promise<RunIdentity> {
+/** What is frozen shows in the layers. */
+export const storedSettings = (settings: TrainSettings): LearningOptions =>
+  asStored(learningSettings(settings), ['freeze']);
+
+/** Settings in one wording, where there are several for the same thing. */
+export function comparable({ imageSize, freeze, ...rest }: LearningOptions): Record<string, unknown> {
+  const { height, width } = sizeOf(imageSize!);
+  const patterns = new Set([freeze ?? []].flat().map(String));
+  return asStored({ ...rest, imageSize: height === width ? height : [height, width], freeze: [...patterns].sort() });
+}
+
+/** Starting weights and anchors are left out, since a checkpoint replaces them. */
+export async function identifyRun({ model, data, settings }: RunInputs, withPictures: boolean): Promise<RunIdentity> {
+  const { imageSize, signal } = settings;
   return {
-    // What is frozen shows in the layers.
-    settings: asStored({ ...learningSettings(settings) }, ['freeze']),
-    layers: describeLayers(model, ['anchors']),
+    settings: storedSettings(settings),
+    layers: describeLayers(model, ['anchors', 'foldedNorms']),
     data: { train: await describeSamples(data.train), val: await describeSamples(data.val) },
+    graph: await identifyGraph(model, imageSize),
+    ...(withPictures && {
+      pictures: { train: await identifyPictures(data.train, signal), val: await identifyPictures(data.val, signal) },
+    }),
   };
 }
 
-/** Says where two identities differ. Keys that only `current` has come from a later release, and are no difference. */
-export function firstDifference(stored: unknown, current: unknown, path = ''): string | undefined {
-  if (!stored || !current || typeof stored !== 'object' || typeof current !== 'object')
-    return stored === current ? undefined : `${path} was ${show(stored)}, and is now ${show(current)}`;
-  if (Array.isArray(stored) && stored.length !== (current as unknown[]).length)
-    return `${path} had ${stored.length} entries, and now has ${(current as unknown[]).length}`;
-  for (const [key, value] of Object.entries(stored)) {
-    const difference = firstDifference(value, (current as Record<string, unknown>)[key], path ? `${path}.${key}` : key);
-    if (difference) return difference;
-  }
-  return undefined;
+async function codeDifference(
+  stored: GraphIdentity,
+  current: GraphIdentity,
+  { model, settings }: RunInputs,
+): Promise<string | undefined> {
+  if (!graphDifference(stored, current)) return undefined;
+  const ofCopies = (): Promise<GraphIdentity> => identifyGraph(model, settings.imageSize, true);
+  return graphDifference(stored, withoutRandomProbes(current, await ofCopies(), await ofCopies()));
+}
+
+export async function runDifference(
+  stored: RunIdentity,
+  current: RunIdentity,
+  inputs: RunInputs,
+): Promise<string | undefined> {
+  const { train, val } = inputs.data;
+  const outline = ({ settings, layers, data }: RunIdentity): object => ({
+    settings: comparable(settings),
+    layers,
+    data,
+  });
+  return (
+    firstDifference(outline(stored), outline(current)) ??
+    (stored.graph && (await codeDifference(stored.graph, current.graph!, inputs))) ??
+    (stored.pictures && current.pictures && picturesDifference(stored.pictures, current.pictures, { train, val }))
+  );
 }

@@ -1,6 +1,9 @@
 import type * as tf from '@tensorflow/tfjs';
+import { type Folder, hostFor } from '../support/host.js';
+import { option, readSome, signalRule } from '../support/options.js';
+import { firstDifference } from './difference.js';
 import { freezeLayers } from './freeze.js';
-import { firstDifference, identifyRun } from './identity.js';
+import { comparable, identifyRun, runDifference, type RunInputs, storedSettings } from './identity.js';
 import type { TrainOptions } from './options.js';
 import { prepareData } from './prepare-data.js';
 import type { TrainResult } from './reports.js';
@@ -16,40 +19,63 @@ function withStored(stored: TrainOptions, given: TrainOptions): TrainOptions {
   return { ...stored, ...set(given), loss, augment: { ...stored.augment, ...set(given.augment) } };
 }
 
-async function trainIn(
-  folder: RunFolder,
+function readInputs(model: tf.LayersModel, data: TrainingData, options: TrainOptions): RunInputs {
+  const settings = readTrainOptions(options, model, data.train?.length);
+  return { model, data: prepareData(model, data, settings), settings };
+}
+
+function whileFrozen({ model, settings }: RunInputs, work: () => Promise<TrainResult>): Promise<TrainResult> {
+  const thaw = freezeLayers(model, settings.freeze);
+  return work().finally(thaw);
+}
+
+/** Trains in a folder that the caller owns. A study has checked the pictures already, once for all its jobs. */
+export async function trainIn(
+  owned: Folder,
   model: tf.LayersModel,
   data: TrainingData,
   options: TrainOptions,
+  { withPictures }: { withPictures: boolean },
 ): Promise<TrainResult> {
+  const folder = await RunFolder.open(owned, options.resume === true);
   const checkpoint = await folder.readCheckpoint(model);
-  const settings = readTrainOptions(withStored(checkpoint?.identity.settings ?? {}, options), model, data.train.length);
-  const identity = await identifyRun(model, data, settings);
-  const difference = checkpoint && firstDifference(checkpoint.identity, identity);
-  if (difference) throw new Error(`train: the run in ${folder.path} cannot be resumed, since ${difference}.`);
-  await folder.writeSettings(identity.settings);
+  const begunWith = checkpoint?.identity.settings ?? folder.earlySettings;
+  // Read again, so that an option from a later release counts as having had its default.
+  const stored = begunWith && storedSettings(readTrainOptions(begunWith, model, data.train?.length));
+  let inputs = readInputs(model, data, withStored(stored ?? {}, options));
+  // Without a checkpoint nothing has been learned, so other options just start the run anew.
+  if (stored && !checkpoint && firstDifference(comparable(stored), comparable(storedSettings(inputs.settings))))
+    inputs = readInputs(model, data, options);
 
-  const result = await new Run(model, data, settings, { folder, identity, checkpoint }).complete();
-  // On a GPU, an epoch that was repeated after a crash can score differently from the one that wrote `best`.
-  if (checkpoint) await folder.writeModel('best', model);
-  return result;
+  return whileFrozen(inputs, async () => {
+    const identity = await identifyRun(inputs, withPictures);
+    const difference =
+      checkpoint && (await runDifference({ ...checkpoint.identity, settings: stored! }, identity, inputs));
+    if (difference) throw new Error(`train: the run in ${folder.path} cannot be resumed, since ${difference}.`);
+    await folder.writeSettings(identity.settings);
+    return new Run(model, inputs.data, inputs.settings, { folder, identity, checkpoint }).complete();
+  });
 }
 
 /** Trains a detector and leaves the best epoch's averaged weights in it, also if an error ends the run early. */
 export async function train(
   model: tf.LayersModel,
-  given: TrainingData,
+  data: TrainingData,
   options: TrainOptions = {},
 ): Promise<TrainResult> {
-  const settings = readTrainOptions(options, model, given.train?.length);
-  const data = prepareData(model, given, settings);
-  settings.signal?.throwIfAborted();
-  const thaw = freezeLayers(model, settings.freeze);
-  try {
-    if (settings.folder === undefined) return await new Run(model, data, settings).complete();
-    const folder = await RunFolder.open(settings.folder, settings.resume);
-    return await trainIn(folder, model, data, options).finally(folder.close);
-  } finally {
-    thaw();
+  const { folder: path, signal } = readSome('train', options, {
+    folder: option.string().optional(),
+    signal: signalRule,
+  });
+  signal?.throwIfAborted();
+  if (path === undefined) {
+    const inputs = readInputs(model, data, options);
+    return whileFrozen(inputs, () => new Run(model, inputs.data, inputs.settings).complete());
   }
+  const folder = hostFor('train: folder').openFolder(path);
+  // So that a mistake does not leave an empty folder behind. One that holds a run may supply options.
+  if ((await folder.list()).length === 0) readInputs(model, data, options);
+  const result = await folder.ifFree((owned) => trainIn(owned, model, data, options, { withPictures: true }), signal);
+  if (!result) throw new Error(`train: another run is at work in ${folder.path}.`);
+  return result;
 }

@@ -5,12 +5,12 @@ import { type Precision, precisionRule } from '../support/float16.js';
 import { type Folder, hostFor } from '../support/host.js';
 import { readOptions } from '../support/options.js';
 import { type HostTensor, NUMBER_TYPES, storedType } from './arrays.js';
-import { encodeSafetensors } from './safetensors.js';
+import { encodeWithHash, HASH_KEY, OUR_WEIGHTS_FILE } from './integrity.js';
+import { checkFinite, readValues } from './model-weights.js';
 
 export const MODEL_FILE = 'model.json';
 /** The safetensors metadata that holds all of `model.json` but the weights. */
 export const DESCRIPTION_KEY = 'tfjsDetectionLayersModel';
-const OUR_WEIGHTS_FILE = /^weights-[0-9a-f]{16}\.bin$/;
 
 /** The options of `saveModel` and `toSafetensors`. */
 export interface SaveOptions {
@@ -27,11 +27,15 @@ interface Contents {
 async function contentsOf(model: tf.LayersModel, options: SaveOptions): Promise<Contents> {
   const { precision } = readOptions('saveModel', options, { precision: precisionRule });
   updateMetadata(model, {});
+  // All are read at once, so that they are of one moment even if the model is being trained.
+  const weights = checkFinite(
+    await readValues(model.weights),
+    (name) => `saveModel: the weight ${name} is not finite.`,
+  );
   const tensors = new Map<string, HostTensor>();
-  for (const weight of new Set(model.weights)) {
+  for (const [weight, values] of weights) {
     if (tensors.has(weight.originalName))
       throw new Error(`saveModel: two weights are called ${weight.originalName}. Give their layers different names.`);
-    const values = await weight.read().data();
     tensors.set(weight.originalName, {
       shape: weight.shape as number[],
       values: values instanceof Float32Array ? values : Float32Array.from(values),
@@ -59,28 +63,54 @@ function layersWeights({ tensors, half }: Contents): { specs: tf.io.WeightsManif
   return { specs: parts.map(({ spec }) => spec), bytes: joinBytes(parts.map(({ bytes }) => bytes)) };
 }
 
+/** The weights files of the model that is in a folder. It refuses a `model.json` that is something else. */
+async function earlierWeightsFiles(folder: Folder): Promise<string[]> {
+  const bytes = await folder.read(MODEL_FILE);
+  if (!bytes) return [];
+  let json: Partial<tf.io.ModelJSON> | undefined;
+  try {
+    json = Object(JSON.parse(new TextDecoder().decode(bytes)));
+  } catch {
+    // Beside weights of ours, it is a damaged model.
+    if ((await folder.list()).some((name) => OUR_WEIGHTS_FILE.test(name))) return [];
+  }
+  if (!json?.modelTopology)
+    throw new Error(`saveModel: ${folder.path}/${MODEL_FILE} is no TensorFlow.js model. Choose another folder.`);
+  return json.weightsManifest?.flatMap(({ paths }) => paths) ?? [];
+}
+
+const weightsFileOf = async (bytes: Uint8Array): Promise<string> => `weights-${(await sha256(bytes)).slice(0, 16)}.bin`;
+
 /**
  * The weights file is named after its content and `model.json` is replaced last, so a save that is cut short leaves
- * the old model whole.
+ * the old model whole. The caller must own the folder, and says which files the old model has.
  */
-export async function saveToFolder(model: tf.LayersModel, folder: Folder, options: SaveOptions = {}): Promise<void> {
-  const contents = await contentsOf(model, options);
+async function replaceModel(folder: Folder, contents: Contents, earlier: (name: string) => boolean): Promise<void> {
   const { specs, bytes } = layersWeights(contents);
-  const weightsFile = `weights-${(await sha256(bytes)).slice(0, 16)}.bin`;
+  const weightsFile = await weightsFileOf(bytes);
   await folder.write(weightsFile, bytes);
   await folder.write(
     MODEL_FILE,
     JSON.stringify({ ...contents.description, weightsManifest: [{ paths: [weightsFile], weights: specs }] }),
   );
   for (const name of await folder.list()) {
-    if (OUR_WEIGHTS_FILE.test(name) && name !== weightsFile) await folder.remove(name);
+    if (name === weightsFile || !OUR_WEIGHTS_FILE.test(name)) continue;
+    // One that is named after its content was left by a save that was cut short.
+    const isOurs = earlier(name) || name === (await weightsFileOf((await folder.read(name)) ?? bytes));
+    // The model is saved by now, and the next save tries again.
+    if (isOurs) await folder.remove(name).catch(() => {});
   }
+}
+
+/** Saves into a folder that the caller owns, and that holds nobody else's files. */
+export async function saveToFolder(model: tf.LayersModel, owned: Folder): Promise<void> {
+  await replaceModel(owned, await contentsOf(model, {}), () => true);
 }
 
 /** A whole model as one safetensors file, which `loadModel` reads. */
 export async function toSafetensors(model: tf.LayersModel, options: SaveOptions = {}): Promise<Uint8Array> {
   const { description, tensors, half } = await contentsOf(model, options);
-  return joinBytes(encodeSafetensors({ tensors, metadata: { [DESCRIPTION_KEY]: JSON.stringify(description) } }, half));
+  return encodeWithHash({ tensors, metadata: { [DESCRIPTION_KEY]: JSON.stringify(description) } }, half);
 }
 
 /**
@@ -93,11 +123,21 @@ export async function saveModel(model: tf.LayersModel, destination: string, opti
     if (!handler?.save) throw new Error(`saveModel: nothing can be saved at ${destination} here.`);
     const contents = await contentsOf(model, options);
     const { specs, bytes } = layersWeights(contents);
-    await handler.save({ ...contents.description, weightSpecs: specs, weightData: bytes.buffer as ArrayBuffer });
+    const modelTopology = { ...contents.description.modelTopology, [HASH_KEY]: await sha256(bytes) };
+    await handler.save({
+      ...contents.description,
+      modelTopology,
+      weightSpecs: specs,
+      weightData: bytes.buffer as ArrayBuffer,
+    });
     return;
   }
   const host = hostFor('saveModel: a path');
   const [, parent, file] = /^(.*[\\/])?([^\\/]+\.safetensors)$/i.exec(destination) ?? [];
   if (file) return host.openFolder(parent ?? '.').write(file, await toSafetensors(model, options));
-  return saveToFolder(model, host.openFolder(destination), options);
+  const contents = await contentsOf(model, options);
+  await host.openFolder(destination).inTurn(async (owned) => {
+    const earlier = await earlierWeightsFiles(owned);
+    await replaceModel(owned, contents, (name) => earlier.includes(name));
+  });
 }

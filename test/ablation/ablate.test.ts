@@ -129,6 +129,9 @@ describeBackends([FAST_BACKEND], (backend) => {
     const folder = temporaryFolder();
     cpSync(fixture('study-v1'), folder, { recursive: true });
     const csv = readFileSync(join(folder, 'table.csv'), 'utf8');
-    expect(await study({ folder })).toMatchObject({ started: [], csv });
+    // Intervals were narrower then.
+    const figures = (text) => text.split('\n').map((line) => line.split(',').toSpliced(-2).toSpliced(-3, 2));
+    const again = await study({ folder });
+    expect([again.started, figures(again.csv)]).toEqual([[], figures(csv)]);
   });
 });

@@ -69,7 +69,7 @@ describeBackends([FAST_BACKEND], (backend) => {
       await useBackend('${backend}');
       await train(smallDetector(), rectangleData(12, 4), ${JSON.stringify({ ...options, workers: 2 })});`);
     await expect(killed).rejects.toMatchObject({ signal: 'SIGKILL' });
-    const halfWritten = () => readdirSync(folder).filter((name) => name.endsWith('.tmp'));
+    const halfWritten = () => readdirSync(folder, { recursive: true }).filter((name) => name.endsWith('.tmp'));
     expect(halfWritten()).toHaveLength(1);
 
     const [resumed, whole] = [smallDetector(), smallDetector()];
@@ -121,7 +121,7 @@ describeBackends([FAST_BACKEND], (backend) => {
     const folder = temporaryFolder();
     const options = { ...brief, folder, batchSize: 12, optimizer: 'sgd', learningRate: 1e39, warmupEpochs: 0 };
     await expect(train(leastDetector(), data, options)).rejects.toThrow(/is no longer finite/);
-    expect(readdirSync(folder).sort()).toEqual(['.claims', 'settings.json']);
+    expect(readdirSync(folder).sort()).toEqual(['settings.json']);
   });
 
   test('a folder is never taken from another run, or resumed with something else', async () => {

@@ -1,0 +1,118 @@
+// What must be the same for results to share a table.
+import type * as tf from '@tensorflow/tfjs';
+import type { Sample } from '../data/dataset.js';
+import type { ProtocolName } from '../metrics/protocols.js';
+import { mapValues } from '../support/collections.js';
+import { describeSamples, identifyPictures, type Pictures, picturesDifference } from '../training/data-identity.js';
+import { asStored, firstDifference } from '../training/difference.js';
+import { comparable, describeLayers } from '../training/identity.js';
+import type { LearningSettings } from '../training/settings.js';
+import { type CheckedVariant, checkSizes, checkVariant, settingsOf, withModel } from './check-variants.js';
+import type { Plan, ScoredSplit } from './plan.js';
+import { commonStart, identifyStart, type Start, type VariantIdentity } from './variant-identity.js';
+
+/** What all variants share. */
+export interface SharedIdentity {
+  /** Each as JSON, as it was given, since defaults may differ from variant to variant. */
+  options: Record<string, string>;
+  protocol: ProtocolName;
+  data: { classes: readonly string[]; train: string; val: string; scored: string };
+  /** Both are absent in format 1. */
+  scoredOn?: ScoredSplit['name'];
+  pictures?: Record<string, Pictures>;
+}
+
+export interface StudyIdentity {
+  shared: SharedIdentity;
+  variants: VariantIdentity[];
+  /** The samples behind `shared.pictures`. */
+  splits: Record<string, readonly Sample[]>;
+}
+
+export const splitOf = ({ scoredOn, data }: SharedIdentity): ScoredSplit['name'] =>
+  scoredOn ?? (data.scored === data.val ? 'val' : 'test');
+
+/** The options that mean something else for this model than those that the study began with. */
+function changedOptions(
+  plan: Plan,
+  model: tf.LayersModel,
+  settings: LearningSettings,
+  stored: SharedIdentity,
+): string[] {
+  const before = comparable(
+    settingsOf(
+      plan,
+      model,
+      mapValues(stored.options, (json) => JSON.parse(json)),
+    ),
+  );
+  const now = comparable(settings);
+  return Object.keys(now).filter((key) => firstDifference(before[key], now[key]));
+}
+
+interface Stored {
+  shared?: SharedIdentity;
+  variants: (VariantIdentity | undefined)[];
+}
+
+/** Builds each variant with each seed, and twice if its own code may draw random weights. */
+export async function identifyStudy(plan: Plan, split: ScoredSplit, stored: Stored): Promise<StudyIdentity> {
+  const changed = new Set<string>();
+  const checked: CheckedVariant[] = [];
+  const variants: VariantIdentity[] = [];
+  for (const [index, name] of plan.variants.entries()) {
+    // The seed that it began with is always compared, so that new seeds cannot hide a change.
+    const seeds = new Set([stored.variants[index]?.starts?.[0].seed ?? plan.seeds[0], ...plan.seeds]);
+    let identity: VariantIdentity | undefined;
+    const describe = (seed: number): Promise<Start> =>
+      withModel(plan, name, seed, (model) => {
+        if (!identity) {
+          checked.push(checkVariant(plan, split, name, model));
+          const { settings } = checked[index];
+          for (const key of stored.shared ? changedOptions(plan, model, settings, stored.shared) : []) changed.add(key);
+          identity = { name, settings: asStored(settings, ['seed']), layers: describeLayers(model) };
+        }
+        return identifyStart(model, seed, identity.settings.imageSize!);
+      });
+    const starts: Start[] = [];
+    for (const seed of seeds) {
+      const start = await describe(seed);
+      starts.push(plan.hasOwnCode(name) ? commonStart(start, await describe(seed)) : start);
+    }
+    variants.push({ ...identity!, starts });
+  }
+
+  if (!stored.variants.some(Boolean)) checkSizes(checked);
+
+  // Other words for the same settings are no difference.
+  const options = mapValues({ ...variants[0].settings, seed: null }, (_, key) =>
+    stored.shared && !changed.has(key)
+      ? (stored.shared.options[key] ?? 'null')
+      : JSON.stringify(asStored(Reflect.get(plan.trainOptions, key))),
+  );
+  const { classes, train, val = [] } = plan.data;
+  const splits = { train, val, [split.name]: split.samples };
+  const pictures: Record<string, Pictures> = {};
+  for (const [name, samples] of Object.entries(splits))
+    pictures[name] = await identifyPictures(samples, plan.trainOptions.signal);
+  const data = {
+    classes,
+    train: await describeSamples(train),
+    val: await describeSamples(val),
+    scored: await describeSamples(split.samples),
+  };
+  return { shared: { options, protocol: plan.protocol, data, scoredOn: split.name, pictures }, variants, splits };
+}
+
+export async function sharedDifference(
+  stored: SharedIdentity,
+  { shared, splits }: StudyIdentity,
+): Promise<string | undefined> {
+  const { pictures, ...rest } = stored;
+  // An option from a later release was not given.
+  const options = { ...mapValues(shared.options, () => 'null'), ...stored.options };
+  return (
+    firstDifference({ scoredOn: stored.scoredOn ?? shared.scoredOn, ...rest, options }, shared) ??
+    (pictures && picturesDifference(pictures, shared.pictures!, splits))
+  );
+}

@@ -1,0 +1,83 @@
+// What a variant is: its settings and layers, and for each seed its graph and starting weights.
+import type * as tf from '@tensorflow/tfjs';
+import type { ImageSize } from '../boxes/box.js';
+import { leafLayers } from '../models/walk.js';
+import { keysOf } from '../training/checkpoint.js';
+import { firstDifference } from '../training/difference.js';
+import { graphDifference, type GraphIdentity, identifyGraph, withoutRandomProbes } from '../training/graph-identity.js';
+import { comparable } from '../training/identity.js';
+import type { LearningOptions } from '../training/options.js';
+import { isClose, type Sketch, sketchOf } from '../training/sketch.js';
+import { readValues } from '../weights/model-weights.js';
+
+/** A factory may compute weights, as in fusing, and backends round differently. */
+const WEIGHT_TOLERANCE = 1e-4;
+
+/** What one job starts from. */
+export interface Start {
+  seed: number;
+  graph: GraphIdentity;
+  /** By <layer's position>/<path>. Null for a weight that the seed does not fix. */
+  weights: Record<string, Sketch | null>;
+}
+
+export interface VariantIdentity {
+  name: string;
+  settings: LearningOptions;
+  /** Those of the first start. */
+  layers: unknown[];
+  /** Absent in format 1. */
+  starts?: Start[];
+}
+
+export async function identifyStart(model: tf.LayersModel, seed: number, imageSize: ImageSize): Promise<Start> {
+  const keys = keysOf(model);
+  const values = await readValues(leafLayers(model).flatMap((layer) => layer.weights));
+  const weights = Object.fromEntries([...values].map(([weight, array]) => [keys.get(weight), sketchOf(array)]));
+  return { seed, graph: await identifyGraph(model, imageSize), weights };
+}
+
+/** What two builds with one seed agree on. The rest is drawn at random, and would differ in every call. */
+export function commonStart(one: Start, other: Start): Start {
+  const weights = Object.entries(one.weights).map(([key, sketch]) => [
+    key,
+    isSameWeight(sketch, other.weights[key]) ? sketch : null,
+  ]);
+  return {
+    ...one,
+    graph: withoutRandomProbes(one.graph, one.graph, other.graph),
+    weights: Object.fromEntries(weights),
+  };
+}
+
+const isSameWeight = (a?: Sketch | null, b?: Sketch | null): boolean =>
+  a && b ? isClose(a, b, WEIGHT_TOLERANCE) : !a && !b;
+
+function weightsDifference(stored: Start, { seed, graph, weights }: Start): string | undefined {
+  const changed = Object.keys(stored.weights).filter((key) => !isSameWeight(stored.weights[key], weights[key]));
+  if (changed.length === 0) return undefined;
+  const [position, ...path] = changed[0].split('/');
+  const layer = graph.nodes.find(({ layer }) => layer === Number(position))?.title;
+  const others = changed.length > 1 ? ` and ${changed.length - 1} more` : '';
+  return `the starting weights of seed ${seed} differ, in ${path.join('/')} of ${layer}${others}`;
+}
+
+export function variantDifference(stored: VariantIdentity, current: VariantIdentity): string | undefined {
+  const outline = ({ name, settings, layers }: VariantIdentity): object => ({
+    name,
+    settings: comparable(settings),
+    layers,
+  });
+  const inStarts = stored.starts?.map((before) => {
+    const now = current.starts?.find(({ seed }) => seed === before.seed);
+    return now && (graphDifference(before.graph, now.graph) ?? weightsDifference(before, now));
+  });
+  return firstDifference(outline(stored), outline(current)) ?? inStarts?.find(Boolean);
+}
+
+/** `stored` with the seeds that are new in `current`, or undefined if there are none. */
+export function withNewStarts(stored: VariantIdentity, current: VariantIdentity): VariantIdentity | undefined {
+  const known = stored.starts ?? [];
+  const added = current.starts!.filter(({ seed }) => !known.some((start) => start.seed === seed));
+  return added.length > 0 ? { ...stored, starts: [...known, ...added] } : undefined;
+}
