@@ -65,7 +65,9 @@ export async function fromModelJson(
   metadataIn(json.userDefinedMetadata);
   if (!json.modelTopology) throw new Error('it is JSON, but no TensorFlow.js model');
   const readGroup = async ({ paths, weights }: tf.io.WeightsManifestConfig[number]): Promise<ArrayBuffer> => {
-    const bytes = joinBytes(await Promise.all(paths.map(readBeside)));
+    const shards = await Promise.all(paths.map(readBeside));
+    const isWholeBuffer = shards.length === 1 && shards[0].length === shards[0].buffer.byteLength;
+    const bytes = isWholeBuffer ? shards[0] : joinBytes(shards);
     checkLength(paths.join(', '), weights, bytes.length);
     const [, hash] = (paths.length === 1 && OUR_WEIGHTS_FILE.exec(paths[0].split('/').at(-1)!)) || [];
     await checkHash(paths[0], bytes, hash);
