@@ -1,4 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
+import { isBlock } from '../layers/block.js';
 import { leafLayers } from '../models/walk.js';
 import { inDependencyOrder } from '../support/graph.js';
 import type { LearningOptions } from './options.js';
@@ -25,11 +26,19 @@ function matching(model: tf.LayersModel, pattern: string | RegExp): Layer[] {
   return layers.flatMap((layer) => ('layers' in layer ? leafLayers(layer as tf.LayersModel) : layer));
 }
 
+/** Freezing a model leaves its mark on the weights alone, which is all that a model wired from its layers sees. */
+function hasFrozenWeights(layer: Layer): boolean {
+  const isKnown = isBlock(layer) || layer.getClassName() === 'BatchNormalization';
+  const isLearned = ({ originalName }: tf.LayerVariable): boolean => !/moving_(mean|variance)$/.test(originalName);
+  return isKnown && layer.trainableWeights.length === 0 && layer.weights.some(isLearned);
+}
+
 /** The layers that do not learn, by their own flag or by that of a model that holds them. */
 export function frozenLayers(model: tf.LayersModel): Set<Layer> {
   return new Set(
     model.layers.flatMap((layer) => {
-      if (!(layer instanceof tf.LayersModel)) return !model.trainable || !layer.trainable ? [layer] : [];
+      if (!(layer instanceof tf.LayersModel))
+        return !model.trainable || !layer.trainable || hasFrozenWeights(layer) ? [layer] : [];
       return model.trainable ? [...frozenLayers(layer)] : leafLayers(layer);
     }),
   );

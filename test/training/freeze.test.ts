@@ -16,12 +16,26 @@ function nested(layer) {
 }
 const frozen = (owner) => Object.assign(owner, { trainable: false });
 
+describeBackends(['cpu', 'wasm', 'webgpu'], () => {
+  test('training passes through a frozen stock batch norm', async () => {
+    const model = smallDetector(stock());
+    const before = await readWeights(model);
+    await train(model, rectangleData(2, 0), { ...options, freeze: 'middle' });
+    const after = await readWeights(model);
+    const unchanged = Object.keys(after).filter((name) => String(after[name]) === String(before[name]));
+    expect(unchanged.filter((name) => /^(a|middle)\//.test(name)).sort()).toEqual(
+      ['beta', 'gamma', 'moving_mean', 'moving_variance'].map((name) => `middle/${name}`),
+    );
+  });
+});
+
 describeBackends([FAST_BACKEND], () => {
   test.each(
     [
       ['a stock batch norm in freeze', stock, 'middle'],
       ['one that was made frozen', () => stock({ trainable: false })],
       ['one in a frozen model', () => frozen(nested(nested(stock())))],
+      ['one taken from a frozen model', () => frozen(nested(stock())).getLayer('middle')],
       ['a layer of ours in a frozen model', () => frozen(nested(nested(convBnAct({ filters: 8 }))))],
     ].flatMap(([name, make, freeze]) => [true, false].map((compile) => ({ name, make, freeze, compile }))),
   )('$name is unchanged, with compile $compile', async ({ make, freeze, compile }) => {
