@@ -74,6 +74,7 @@ export class Run {
 
     let fallbackReason: string | undefined;
     try {
+      if (checkpoint) await this.storage?.folder.restoreModels(model, checkpoint);
       if (this.isOver) await this.report();
       else fallbackReason = await this.learn(checkpoint);
     } finally {
@@ -172,7 +173,7 @@ export class Run {
       seconds: (performance.now() - started) / 1000,
     };
     progress.history.push(report);
-    await this.save(learner, live);
+    await this.save(learner, live, weights);
     await this.report(epoch === 1 ? runner.latestBatches[0] : undefined);
     // A copy, so that the callback cannot change the history.
     await this.settings.onEpoch(structuredClone(report));
@@ -192,17 +193,16 @@ export class Run {
     await folder?.writeReports(this.record.progress).catch(warnOf('A report is missing'));
   }
 
-  /** The checkpoint comes last. If a run dies before it, the epoch is repeated and the models are written again. */
-  private async save(learner: Learner, weights: WeightValues): Promise<void> {
+  /** The checkpoint comes first. If a run dies after it, resuming writes the models from it. */
+  private async save(learner: Learner, weights: WeightValues, last: WeightValues): Promise<void> {
     if (!this.storage) return;
     const { model, record } = this;
     const { folder, identity } = this.storage;
-    const { history, bestEpoch } = record.progress;
-    await folder.writeModel('last', model);
-    if (bestEpoch === history.length) await folder.writeModel('best', model);
-
-    const slots: Record<string, WeightValues> = { weights, best: this.best };
+    const isBest = record.progress.bestEpoch === record.progress.history.length;
+    const slots: Record<string, WeightValues> = { weights, best: this.best, ...(!isBest && { last }) };
     for (const name of Object.keys(learner.slots)) slots[name] ??= finite(await learner.read(name));
     await folder.writeCheckpoint(encodeCheckpoint(model, { ...record, identity }, slots));
+    await folder.writeModel('last', model);
+    if (isBest) await folder.writeModel('best', model);
   }
 }
