@@ -193,6 +193,22 @@ describeUnless(unavailable.chromium, 'in a browser', () => {
     });
   });
 
+  test('weights that have changed in IndexedDB are refused', async () => {
+    const message = await inChromium(undefined, async () => {
+      const { loadModel, saveModel, smallDetector, useBackend } = globalThis.page;
+      await useBackend('wasm', { wasmPath: '/wasm/' });
+      await saveModel(smallDetector(), 'indexeddb://small');
+      const resultOf = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
+      const database = await resultOf(indexedDB.open('tensorflowjs'));
+      const store = database.transaction('models_store', 'readwrite').objectStore('models_store');
+      const entry = await resultOf(store.get('small'));
+      new Uint8Array(entry.modelArtifacts.weightData)[0] ^= 1;
+      await resultOf(store.put(entry));
+      return loadModel('indexeddb://small').catch((error) => error.message);
+    });
+    expect(message).toMatch(/^indexeddb:\/\/small: .*the hash of its weights differs/);
+  });
+
   test('a study trains on samples in memory', async () => {
     const rows = await inChromium(undefined, async () => {
       const { ablate, leastDetector, rectangleData, useBackend } = globalThis.page;
