@@ -56,6 +56,14 @@ export default typescript.config(
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-floating-promises': 'error',
       '@typescript-eslint/no-import-type-side-effects': 'error',
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector:
+            'CallExpression:matches([callee.object.name=/^(Math|String)$/], [callee.property.name=/^(push|unshift|splice)$/], [callee.name="element"]) > SpreadElement',
+          message: 'A long list overflows the stack as arguments. Use largest, smallest or a loop, or pass the list.',
+        },
+      ],
     },
   },
   { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
