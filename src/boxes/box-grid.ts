@@ -28,6 +28,13 @@ export class BoxGrid<Item> {
     return this.someCell(box, (key) => this.cells.get(key)?.some(test));
   }
 
+  /** The items whose boxes may touch this one, each once. */
+  near(box: Box): Item[] {
+    const items = new Set<Item>();
+    this.some(box, (item) => void items.add(item));
+    return [...items];
+  }
+
   private someCell(box: Box, test: (key: number) => unknown): boolean {
     const { side } = this;
     for (let row = Math.floor(box[1] / side); row <= box[3] / side; row++) {

@@ -49,6 +49,9 @@ export function clipBox(box: Box, [left, top, right, bottom]: Box): Box {
   ];
 }
 
+/** How much of a box lies in a region. */
+export const shareIn = (box: Box, region: Box): number => boxArea(clipBox(box, region)) / boxArea(box);
+
 export function boundsOf({ width, height }: Size): Box {
   return [0, 0, width, height];
 }

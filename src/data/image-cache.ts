@@ -1,5 +1,6 @@
 import type { Size } from '../boxes/box.js';
 import { bytesOf, sha256 } from '../support/bytes.js';
+import { getOrInsert } from '../support/collections.js';
 import { readSample, type Sample } from './dataset.js';
 import type { RgbImage } from './image.js';
 import { planLetterbox } from './letterbox.js';
@@ -14,7 +15,7 @@ const LANES = 4;
  */
 export class ImageCache {
   /** Of each picture that has been read. Equal pictures have equal ones. */
-  readonly digests = new Map<Sample, string>();
+  readonly digests = new Map<Sample, Promise<string>>();
   private readonly images = new Map<Sample, Promise<RgbImage>>();
   private readonly lanes: Promise<unknown>[] = Array(LANES).fill(Promise.resolve());
   private bytes = 0;
@@ -40,7 +41,7 @@ export class ImageCache {
 
   private async load(sample: Sample, size: Size): Promise<RgbImage> {
     const image = await this.decode(sample, size);
-    if (!this.digests.has(sample)) this.digests.set(sample, await sha256(bytesOf(image.data)));
+    void getOrInsert(this.digests, sample, () => sha256(bytesOf(image.data)));
     return image;
   }
 

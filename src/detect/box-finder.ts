@@ -6,6 +6,7 @@ import type { DetectorInfo } from '../models/detector-info.js';
 import { withDeviceErrors } from '../ops/webgpu/device.js';
 import { nextTurn } from '../support/event-loop.js';
 import { range } from '../support/numbers.js';
+import { checkWeights } from '../weights/model-weights.js';
 import { decodeHeads, readHeads } from './decode.js';
 import type { Frame } from './frames.js';
 import type { Candidates } from './scan.js';
@@ -48,7 +49,10 @@ export class BoxFinder {
   }
 
   async prepare(batchSize: number, { height, width }: Size): Promise<CompiledModel | undefined> {
-    if (!this.settings.compile) return undefined;
+    if (!this.settings.compile) {
+      await checkWeights('detect', this.model);
+      return undefined;
+    }
     const inputShape = [batchSize, height, width, 3];
     const key = String(inputShape);
     if (this.compiled.get(key)?.isStale !== false) {

@@ -1,13 +1,14 @@
 import type * as tf from '@tensorflow/tfjs';
-import { boundsOf, type ImageSize, type ScoredBox, sizeOf } from '../boxes/box.js';
+import { boundsOf, type Box, type ImageSize, type ScoredBox, sizeOf } from '../boxes/box.js';
 import type { NmsSettings } from '../boxes/nms.js';
 import { describeDetector, type DetectorInfo, imageSizeRule } from '../models/detector-info.js';
 import { option, readOptions, signalRule } from '../support/options.js';
+import { checkWeights } from '../weights/model-weights.js';
 import { BoxFinder, type Search } from './box-finder.js';
 import { type Frame, frameOf, framePixels, type Framing } from './frames.js';
 import { type Candidates, selectBoxes, selectFromTiles, type TileCandidates } from './scan.js';
 import { finderRules, type FinderSettings, selectionRules } from './settings.js';
-import { type ImageSource, isTensor, pixelsOf, tensorPixels } from './sources.js';
+import { type ImageSource, isTensor, pictureOf, tensorPixels } from './sources.js';
 import { cropImage, planTiles, readTileOptions, type TileOptions } from './tiles.js';
 
 /** An object that was found, with its class's name as `label`. */
@@ -16,7 +17,7 @@ export interface Detection extends ScoredBox {
 }
 
 interface DetectorSettings extends FinderSettings {
-  /** Default: the size that the model was trained at, else 640. */
+  /** Default: the size that the model was trained at, or 640 for a new one. */
   imageSize: ImageSize;
   /** Reduces pictures by area averaging, which scores better than plain bilinear sampling. Default true. */
   antialias: boolean;
@@ -82,6 +83,7 @@ export class Detector {
       allowUpscale: option.boolean().default(true),
       batchSize: option.integer().default(4),
     });
+    await checkWeights('createDetector', model);
     const detector = new Detector(model, info, settings);
     // With minimal rectangles, the shapes are not known until the pictures come.
     if (!settings.minimalRectangle) await detector.finder.prepare(1, sizeOf(settings.imageSize));
@@ -144,8 +146,13 @@ export class Detector {
     const tiling = readTileOptions(tiles === true ? {} : tiles, this.settings.imageSize);
     const scans: Scan[] = [];
     for (const source of sources) {
-      const image = await pixelsOf(source);
+      const { image, size: stated } = await pictureOf(source);
       const size = { width: image.width, height: image.height };
+      const scales = [stated.width / size.width, stated.height / size.height];
+      const restate = (found: ScoredBox): ScoredBox => ({
+        ...found,
+        box: found.box.map((edge, side) => edge * scales[side % 2]) as Box,
+      });
       const regions = planTiles(size, tiling);
       if (tiling.wholeImage && regions.length > 1) regions.push(boundsOf(size));
       const onBatch = (done: number): unknown => tiling.onProgress({ done, total: regions.length });
@@ -156,7 +163,7 @@ export class Detector {
         onBatch,
       );
       const seen = candidates.map((one, index): TileCandidates => ({ ...one, region: regions[index] }));
-      scans.push(scanOf((own) => selectFromTiles(seen, size, classes.length, own)));
+      scans.push(scanOf((own) => selectFromTiles(seen, size, classes.length, own).map(restate)));
     }
     return scans;
   }

@@ -1,8 +1,16 @@
-import type * as tf from '@tensorflow/tfjs';
+import * as tf from '@tensorflow/tfjs';
 import { type ImageSize, type Size, sizeOf } from '../boxes/box.js';
 import { asRgb, type RgbImage } from '../data/image.js';
 import { applyLetterbox, type Letterbox, type LetterboxOptions, planLetterbox } from '../data/letterbox.js';
-import { browserSize, type BrowserSource, type ImageSource, isBrowserSource, isTensor, pixelsOf } from './sources.js';
+import {
+  browserPixels,
+  browserSize,
+  type ImageSource,
+  isBrowserSource,
+  isTensor,
+  pictureOf,
+  withBitmap,
+} from './sources.js';
 import { fitsTexture, letterboxOnDevice } from './webgpu-letterbox.js';
 
 /** A letterboxed picture, and the way back to its source. Whoever makes one with a tensor disposes that. */
@@ -16,17 +24,29 @@ export interface Framing extends LetterboxOptions {
   antialias: boolean;
 }
 
-const plan = (source: Size, framing: Framing): Letterbox => planLetterbox(source, sizeOf(framing.imageSize), framing);
+/** `size` is the one that boxes are to refer to. */
+function plan(pixels: Size, size: Size, framing: Framing): Letterbox {
+  const source = { width: size.width, height: size.height };
+  return { ...planLetterbox(pixels, sizeOf(framing.imageSize), framing), source };
+}
 
-export function framePixels(image: RgbImage, framing: Framing): Frame & { image: RgbImage } {
-  const letterbox = plan(image, framing);
+export function framePixels(image: RgbImage, framing: Framing, size: Size = image): Frame & { image: RgbImage } {
+  const letterbox = plan(image, size, framing);
   return { letterbox, image: applyLetterbox(image, letterbox, framing.antialias) };
 }
 
 /** It has read the source before its first await, so the caller may reuse that at once. */
 export async function frameOf(source: ImageSource, framing: Framing): Promise<Frame> {
   if (!isBrowserSource(source) && !isTensor(source)) return framePixels(asRgb(source), framing);
-  const letterbox = isBrowserSource(source) && plan(browserSize(source), framing);
-  if (!letterbox || !fitsTexture(letterbox)) return framePixels(await pixelsOf(source), framing);
-  return { letterbox, image: await letterboxOnDevice(source as BrowserSource, letterbox, framing.antialias) };
+  if (!isBrowserSource(source) || tf.getBackend() !== 'webgpu') {
+    const { image, size } = await pictureOf(source);
+    return framePixels(image, framing, size);
+  }
+  const size = browserSize(source);
+  // Not every browser can copy a video frame to a texture directly.
+  return withBitmap<Frame>(source, async (bitmap) => {
+    if (!fitsTexture(bitmap)) return framePixels(browserPixels(bitmap), framing, size);
+    const letterbox = plan(bitmap, size, framing);
+    return { letterbox, image: await letterboxOnDevice(bitmap, letterbox, framing.antialias) };
+  });
 }

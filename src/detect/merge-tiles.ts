@@ -1,133 +1,63 @@
-// Joins what overlapping views saw. Suppression by IoU would not do: a tile sees only a piece of an object on its
-// edge, and a piece overlaps the whole too little. So two boxes are compared only where both views could see.
-import { type Box, boxArea, clipBox, iou, type ScoredBox, type Size } from '../boxes/box.js';
-import { getOrInsert } from '../support/collections.js';
-import { sum } from '../support/numbers.js';
+// The views of each object vote on its box and its class.
+import { type Box, type ScoredBox, shareIn, type Size } from '../boxes/box.js';
+import { type OverlapLimits, suppress } from '../boxes/nms.js';
+import { groupBy } from '../support/collections.js';
+import { largest, sum } from '../support/numbers.js';
+import { type Cluster, clusterSightings, type Sighting, type View } from './tile-clusters.js';
 
-/** The boxes that were found in one region of a picture, in the picture's pixels. */
-export interface View {
-  region: Box;
-  found: ScoredBox[];
-}
-
-interface Sighting extends ScoredBox {
-  /** All that the views behind this box could see. */
-  region: Box;
-  /** For each edge, whether it is the view's and not the object's. */
-  cut: boolean[];
-  views: Set<View>;
-  /** The support for each class id. */
-  votes: Map<number, number>;
-}
-
-/** An edge this near to a tile's, as a share of the tile, is taken to be cut off. */
-const EDGE_MARGIN = 0.03;
-/** The IoU, in the region that two views share, above which they saw the same object. */
-const AGREEMENT = 0.5;
-/** The share of its score that a piece has until other views complete it, since its class and extent are less sure. */
+/** The share of its score that a piece keeps if no view completes it. */
 const PIECE_WEIGHT = 0.5;
 
-const isPiece = ({ cut }: Sighting): boolean => cut.includes(true);
-const weighedScore = (sighting: Sighting): number => sighting.score * (isPiece(sighting) ? PIECE_WEIGHT : 1);
-/** Positive if `a` is further out than `b` on a box's side. */
-const beyond = (a: number, b: number, side: number): number => (side < 2 ? b - a : a - b);
+/** A view that holds little of an object says little about it. */
+const weightOf = (box: Box, { region }: View): number => shareIn(box, region) ** 2;
 
-function sightingsOf(view: View, { width, height }: Size): Sighting[] {
-  const { region } = view;
-  const border = [0, 0, width, height];
-  const isCut = (edge: number, side: number): boolean =>
-    region[side] !== border[side] &&
-    beyond(region[side], edge, side) < EDGE_MARGIN * (region[2 + (side % 2)] - region[side % 2]);
-  return view.found.map((found) => ({
-    ...found,
-    box: [...found.box],
-    region: [...region],
-    cut: found.box.map(isCut),
-    views: new Set([view]),
-    // A view that holds little of an object says little about its class.
-    votes: new Map([[found.classId, found.score * boxArea(found.box) ** 2]]),
+/** The weighted median of where some sightings put an edge, which one of another object does not move. */
+function medianEdge(sightings: readonly Sighting[], side: number, object: Box): number | undefined {
+  const sorted = sightings.toSorted((a, b) => a.box[side] - b.box[side]);
+  const weights = sorted.map(({ score, view }) => score * weightOf(object, view));
+  let rest = sum(weights) / 2;
+  return sorted.find((_, index) => weights[index] > 0 && (rest -= weights[index]) <= 0)?.box[side];
+}
+
+/** Tiles are sharper than the whole picture, so they decide if they agree with it. */
+function edgeOf({ extent, members, tiles }: Cluster, side: number): number {
+  const witnesses = members.filter(({ cut }) => !cut[side]);
+  const inTiles = witnesses.filter(({ view }) => tiles.includes(view));
+  const byAll = medianEdge(witnesses, side, extent.box) ?? extent.box[side];
+  const byTiles = medianEdge(inTiles, side, extent.box) ?? byAll;
+  return Math.abs(byTiles - byAll) <= largest(witnesses.map(({ pixel }) => pixel)) ? byTiles : byAll;
+}
+
+/** A class's score is its mean over the views. A tile that had as good a look as any, and found nothing, gives 0. */
+function verdictsOn(cluster: Cluster): ScoredBox[] {
+  const { extent, members, tiles } = cluster;
+  const box = extent.box.map((_, side) => edgeOf(cluster, side)) as Box;
+  if (box[2] <= box[0] || box[3] <= box[1]) return [];
+  const weigh = (view: View): number => weightOf(box, view);
+  const finders = [...new Set(members.map(({ view }) => view))];
+  const bestLook = largest(finders.map(weigh));
+  const voters = new Set([...finders, ...tiles.filter((view) => weigh(view) >= bestLook - 1e-9)]);
+  const isPiece = extent.cut.includes(true);
+  // The tile beside it has given all that it found there to other objects, so this is a sliver of one of them.
+  if (isPiece && voters.size > finders.length) return [];
+  const scale = (isPiece ? PIECE_WEIGHT : 1) / sum([...voters].map(weigh));
+  return [...groupBy(members, ({ classId }) => classId)].map(([classId, votes]) => ({
+    box: [...box],
+    classId,
+    score: scale * sum(votes.map(({ score, view }) => score * weigh(view))),
   }));
 }
 
-const agreement = (a: Sighting, b: Sighting): number => iou(clipBox(a.box, b.region), clipBox(b.box, a.region));
-
-/** Takes each cut edge from a view that saw further on that side, and says whether there was any. */
-function extend(kept: Sighting, other: Sighting): boolean {
-  const sides = [0, 1, 2, 3].filter(
-    (side) => kept.cut[side] && beyond(other.region[side], kept.region[side], side) > 0,
+/** Gives each object once, by falling score. `whole` is a view of the whole picture. */
+export function mergeViews(
+  tiles: readonly View[],
+  whole: View | undefined,
+  image: Size,
+  limits: OverlapLimits,
+): ScoredBox[] {
+  const verdicts = clusterSightings(tiles, whole, image).flatMap(verdictsOn);
+  return suppress(
+    verdicts.sort((a, b) => b.score - a.score),
+    limits,
   );
-  for (const side of sides)
-    [kept.box[side], kept.region[side], kept.cut[side]] = [other.box[side], other.region[side], other.cut[side]];
-  return sides.length > 0;
-}
-
-/** The kept boxes by the cells of a grid that they touch, so that a new one meets only its neighbours. */
-class Grid {
-  private readonly cells = new Map<string, Set<Sighting>>();
-
-  constructor(private readonly side: number) {}
-
-  add(sighting: Sighting): void {
-    for (const cell of this.cellsUnder(sighting.box)) cell.add(sighting);
-  }
-
-  near(box: Box): Set<Sighting> {
-    return new Set(this.cellsUnder(box).flatMap((cell) => [...cell]));
-  }
-
-  private cellsUnder(box: Box): Set<Sighting>[] {
-    const [left, top, right, bottom] = box.map((edge) => Math.floor(edge / this.side));
-    const under: Set<Sighting>[] = [];
-    for (let row = top; row <= bottom; row++) {
-      for (let column = left; column <= right; column++) {
-        under.push(getOrInsert(this.cells, `${row} ${column}`, () => new Set()));
-      }
-    }
-    return under;
-  }
-}
-
-/** What one view holds apart stays apart, but a piece of any class gives way to a box that explains it. */
-function mayAbsorb(stronger: Sighting, weaker: Sighting, classAgnostic: boolean): boolean {
-  const shareAView = [...weaker.views].some((view) => stronger.views.has(view));
-  if (isPiece(weaker)) return !(shareAView && stronger.views.size === 1);
-  return !shareAView && (classAgnostic || stronger.classId === weaker.classId);
-}
-
-/** The class with the most support. The score falls by the share that went to others. */
-function verdictOn(sighting: Sighting): ScoredBox {
-  const [classId, support] = [...sighting.votes].reduce((best, vote) => (vote[1] > best[1] ? vote : best));
-  return { box: sighting.box, score: (weighedScore(sighting) * support) / sum([...sighting.votes.values()]), classId };
-}
-
-/** Gives each object once, by falling score. The first view is a tile. */
-export function mergeViews(views: readonly View[], image: Size, classAgnostic: boolean): ScoredBox[] {
-  const sightings = views.flatMap((view) => sightingsOf(view, image)).sort((a, b) => weighedScore(b) - weighedScore(a));
-  const grid = new Grid(views[0].region[2] - views[0].region[0]);
-  const ranks = new Map<Sighting, number>();
-
-  function settle(sighting: Sighting): void {
-    let match: Sighting[] | undefined;
-    let best = AGREEMENT;
-    for (const other of grid.near(sighting.box)) {
-      const score = other !== sighting && ranks.has(other) ? agreement(other, sighting) : 0;
-      if (score <= best) continue;
-      const pair = ranks.get(other)! < ranks.get(sighting)! ? [other, sighting] : [sighting, other];
-      if (mayAbsorb(pair[0], pair[1], classAgnostic)) [match, best] = [pair, score];
-    }
-    if (!match) return grid.add(sighting);
-
-    const [stronger, weaker] = match;
-    ranks.delete(weaker);
-    for (const view of weaker.views) stronger.views.add(view);
-    for (const [classId, vote] of weaker.votes) stronger.votes.set(classId, (stronger.votes.get(classId) ?? 0) + vote);
-    // A box that has grown may now reach another piece of the same object.
-    if (extend(stronger, weaker) || stronger === sighting) settle(stronger);
-  }
-
-  sightings.forEach((sighting, rank) => {
-    ranks.set(sighting, rank);
-    settle(sighting);
-  });
-  return [...ranks.keys()].map(verdictOn).sort((a, b) => b.score - a.score);
 }

@@ -1,7 +1,8 @@
 import { type Box, boxArea, type ScoredBox, type Size } from '../boxes/box.js';
-import { type NmsSettings, nonMaxSuppression } from '../boxes/nms.js';
+import { type NmsSettings, nonMaxSuppression, overlapLimits } from '../boxes/nms.js';
 import { boxInSource, type Letterbox } from '../data/letterbox.js';
 import { mergeViews } from './merge-tiles.js';
+import type { View } from './tile-clusters.js';
 
 /** What a model gave for one frame, before any box is suppressed. */
 export interface Candidates {
@@ -23,20 +24,23 @@ export function selectBoxes({ rows, letterbox }: Candidates, classCount: number,
   );
 }
 
+/** The last of `views` may be the whole picture, after its tiles. */
 export function selectFromTiles(
-  tiles: readonly TileCandidates[],
+  views: readonly TileCandidates[],
   image: Size,
   classCount: number,
   settings: NmsSettings,
 ): ScoredBox[] {
-  const views = tiles.map((tile) => ({
-    region: tile.region,
-    found: selectBoxes(tile, classCount, settings).map((found) => ({
-      ...found,
-      box: found.box.map((edge, side) => edge + tile.region[side % 2]) as Box,
-    })),
-  }));
-  return mergeViews(views, image, settings.classAgnostic ?? false).filter(
-    ({ score }) => score > settings.scoreThreshold,
-  );
+  const tiles = views.map(({ region, ...candidates }): View => {
+    const { source, resized } = candidates.letterbox;
+    const found = selectBoxes(candidates, classCount, settings).map(({ box, ...rest }) => ({
+      box: box.map((edge, side) => edge + region[side % 2]) as Box,
+      ...rest,
+    }));
+    return { region, pixel: Math.max(source.width / resized.width, source.height / resized.height), found };
+  });
+  if (tiles.length === 1) return tiles[0].found;
+  const whole = boxArea(tiles.at(-1)!.region) === image.width * image.height ? tiles.pop() : undefined;
+  const merged = mergeViews(tiles, whole, image, overlapLimits(settings));
+  return merged.filter(({ score }) => score > settings.scoreThreshold);
 }

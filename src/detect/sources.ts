@@ -25,7 +25,7 @@ export function isBrowserSource(source: unknown): source is BrowserSource {
 
 export const isTensor = (source: unknown): source is tf.Tensor => 'dataId' in Object(source);
 
-/** The size of the picture itself, whatever size it is shown at. */
+/** The size that boxes refer to, whatever size the source is shown at. An image with `srcset` can have more pixels. */
 export function browserSize(source: BrowserSource): Size {
   const sides = source as unknown as Record<string, number | undefined>;
   const width = sides.naturalWidth ?? sides.videoWidth ?? sides.displayWidth ?? sides.width;
@@ -35,7 +35,7 @@ export function browserSize(source: BrowserSource): Size {
   return { width, height };
 }
 
-function browserPixels(source: BrowserSource): RgbImage {
+export function browserPixels(source: BrowserSource): RgbImage {
   const { width, height } = browserSize(source);
   const context = new OffscreenCanvas(width, height).getContext('2d', { willReadFrequently: true })!;
   context.drawImage(source, 0, 0, width, height);
@@ -68,10 +68,33 @@ export async function tensorPixels(tensor: tf.Tensor): Promise<RgbImage[]> {
   );
 }
 
-/** A source's pixels as they are at the moment of the call. */
-export async function pixelsOf(source: ImageSource): Promise<RgbImage> {
-  if (isBrowserSource(source)) return browserPixels(source);
-  if (!isTensor(source)) return asRgb(source);
+/** Calls `use` with all of a source's pixels as they are at the moment of the call, and still on the device. */
+export async function withBitmap<T>(source: BrowserSource, use: (bitmap: ImageBitmap) => T | Promise<T>): Promise<T> {
+  const bitmap = await createImageBitmap(source, { premultiplyAlpha: 'none' });
+  try {
+    return await use(bitmap);
+  } finally {
+    bitmap.close();
+  }
+}
+
+/** A source's pixels, and the size that its boxes refer to. */
+export interface Picture {
+  image: RgbImage;
+  size: Size;
+}
+
+/** A source as it is at the moment of the call. */
+export async function pictureOf(source: ImageSource): Promise<Picture> {
+  if (isBrowserSource(source)) {
+    const size = browserSize(source);
+    return { size, image: 'srcset' in source ? await withBitmap(source, browserPixels) : browserPixels(source) };
+  }
+  const image = isTensor(source) ? await onlyImageIn(source) : asRgb(source);
+  return { image, size: { width: image.width, height: image.height } };
+}
+
+async function onlyImageIn(source: tf.Tensor): Promise<RgbImage> {
   const images = await tensorPixels(source);
   if (images.length !== 1) throw new Error(`One picture was expected, but the tensor has ${images.length}.`);
   return images[0];

@@ -8,7 +8,7 @@ import { option, readOptions } from '../support/options.js';
 export interface TileOptions {
   /** In the source's pixels. Default: the detector's `imageSize`, so that nothing is reduced. */
   size?: ImageSize;
-  /** The share of a tile that its neighbour also sees. Default 0.3. */
+  /** The least share of a tile that its neighbour also sees. Default 0.3. */
   overlap?: number;
   /** Also looks at the whole picture, for objects that are larger than a tile. Default true. */
   wholeImage?: boolean;
@@ -17,6 +17,12 @@ export interface TileOptions {
 }
 
 const MAX_TILES = 100_000;
+
+/** A box's edge this near to a tile's, as a share of the tile, is taken to be cut off. */
+export const EDGE_MARGIN = 0.03;
+
+/** Tiles share more than their two margins, or nothing would tell one object on a seam from two that meet there. */
+const leastOverlap = (size: number): number => 2 * EDGE_MARGIN * size + 3;
 
 export function readTileOptions(options: TileOptions, imageSize: ImageSize): Required<TileOptions> {
   return readOptions<Required<TileOptions>>('detect, in tiles', options, {
@@ -30,7 +36,7 @@ export function readTileOptions(options: TileOptions, imageSize: ImageSize): Req
 /** Evenly spaced stretches that cover a side, and overlap by at least the share. */
 function spansAlong(length: number, size: number, overlap: number): number[][] {
   if (length <= size) return [[0, length]];
-  const steps = Math.ceil((length - size) / (size * (1 - overlap)));
+  const steps = Math.ceil((length - size) / (size - Math.max(size * overlap, leastOverlap(size))));
   return range(steps + 1)
     .map((step) => Math.round((step * (length - size)) / steps))
     .map((start) => [start, start + size]);

@@ -1,5 +1,5 @@
 // Letterboxes a browser's picture without its pixels leaving the device. It is tested against data/letterbox.ts.
-import * as tf from '@tensorflow/tfjs';
+import type * as tf from '@tensorflow/tfjs';
 import { entryPoint } from '../compile/webgpu/bindings.js';
 import { bind, encodePass, pipelineFor } from '../compile/webgpu/pipelines.js';
 import { PAD_VALUE } from '../data/image.js';
@@ -13,7 +13,6 @@ import {
   withDeviceErrors,
 } from '../ops/webgpu/device.js';
 import { eachIndex, gridFor } from '../ops/webgpu/wgsl.js';
-import type { BrowserSource } from './sources.js';
 
 const SHADER = `
   struct Settings { frame: vec2<i32>, resized: vec2<i32>, corner: vec2<i32>, antialias: i32 }
@@ -49,17 +48,13 @@ const SHADER = `
     }
     for (var channel = 0; channel < 3; channel++) { result[3 * index + channel] = round(255.0 * colour[channel]) / 255.0; }`)}`;
 
-/** Whether the current backend can take a picture of this size as a texture. */
-export function fitsTexture({ source }: Letterbox): boolean {
-  return (
-    tf.getBackend() === 'webgpu' &&
-    Math.max(source.width, source.height) <= webgpuBackend().device.limits.maxTextureDimension2D
-  );
+export function fitsTexture({ width, height }: ImageBitmap): boolean {
+  return Math.max(width, height) <= webgpuBackend().device.limits.maxTextureDimension2D;
 }
 
-/** Gives a batch of one. The source is copied at once, so it may change or be closed straight after the call. */
+/** Gives a batch of one. */
 export async function letterboxOnDevice(
-  source: BrowserSource,
+  bitmap: ImageBitmap,
   letterbox: Letterbox,
   antialias: boolean,
 ): Promise<tf.Tensor> {
@@ -78,14 +73,11 @@ export async function letterboxOnDevice(
   );
   const settings = uniformBuffer(device, values);
   const usage = GPUTextureUsage.TEXTURE_BINDING | GPUTextureUsage.COPY_DST | GPUTextureUsage.RENDER_ATTACHMENT;
-  const texture = device.createTexture({ size: letterbox.source, format: 'rgba8unorm', usage });
+  const size = [bitmap.width, bitmap.height];
+  const texture = device.createTexture({ size, format: 'rgba8unorm', usage });
   const result = emptyTensor(backend, [1, frame.height, frame.width, 3]);
   try {
-    // Not every browser can copy a video frame to a texture directly. A bitmap stays on the device too.
-    const bitmap = await createImageBitmap(source, { premultiplyAlpha: 'none' });
-    await withDeviceErrors(() =>
-      device.queue.copyExternalImageToTexture({ source: bitmap }, { texture }, letterbox.source),
-    ).finally(() => bitmap.close());
+    await withDeviceErrors(() => device.queue.copyExternalImageToTexture({ source: bitmap }, { texture }, size));
     const pipeline = await pipelineFor(device, SHADER);
     await withDeviceErrors(() => {
       const resources = [bufferOf(backend, result), settings, texture.createView()];

@@ -12,6 +12,7 @@ import { takeValues } from '../ops/tensors.js';
 import { withDeviceErrors } from '../ops/webgpu/device.js';
 import { largest, range, sigmoid } from '../support/numbers.js';
 import { option, readOptions } from '../support/options.js';
+import { checkWeights } from '../weights/model-weights.js';
 import { type HeatMap, type Input, inputOf, overSource } from './heat-map.js';
 
 /** What `gradCam` is to explain. */
@@ -24,7 +25,7 @@ export interface GradCamOptions {
   layer?: string;
   /** Weighs each position by its own gradient, not by its channel's mean. Default: for a `detection`. */
   elementwise?: boolean;
-  /** Default: the size that the model was trained at, else 640. */
+  /** Default: the size that the model was trained at, or 640 for a new one. */
   imageSize?: ImageSize;
 }
 
@@ -99,6 +100,7 @@ export async function gradCam(
     ? [named.get(settings.layer)!]
     : [...new Set(headsOf(model).map((head) => head.inboundNodes[0].inboundLayers[0]))];
   const input = await inputOf(source, settings.imageSize);
+  await checkWeights('gradCam', model);
 
   const features: tf.Tensor[] = [];
   let outputs: tf.Tensor[] = [];

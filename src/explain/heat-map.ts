@@ -3,7 +3,7 @@ import type { ImageSize, Size } from '../boxes/box.js';
 import { type RgbImage, stackImages } from '../data/image.js';
 import type { Letterbox } from '../data/letterbox.js';
 import { framePixels } from '../detect/frames.js';
-import { type ImageSource, pixelsOf } from '../detect/sources.js';
+import { type ImageSource, pictureOf } from '../detect/sources.js';
 import { clamp } from '../support/numbers.js';
 
 /** Values from 0 to 1, row by row. It covers exactly the source picture, at the size that the model saw it. */
@@ -18,7 +18,8 @@ export interface Input {
 }
 
 export async function inputOf(source: ImageSource, imageSize: ImageSize): Promise<Input> {
-  const { image, letterbox } = framePixels(await pixelsOf(source), { imageSize, antialias: true });
+  const picture = await pictureOf(source);
+  const { image, letterbox } = framePixels(picture.image, { imageSize, antialias: true }, picture.size);
   const { values, shape } = stackImages([image]);
   return { letterbox, tensor: () => tf.tensor(values, shape) };
 }

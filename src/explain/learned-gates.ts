@@ -12,6 +12,7 @@ import { withDeviceErrors } from '../ops/webgpu/device.js';
 import { inDependencyOrder } from '../support/graph.js';
 import { readOptions } from '../support/options.js';
 import type { HostTensor } from '../weights/arrays.js';
+import { checkWeights } from '../weights/model-weights.js';
 import { type HeatMap, inputOf, overSource } from './heat-map.js';
 
 /** What one attention layer did to a picture. */
@@ -46,6 +47,7 @@ export async function attentionMaps(
 ): Promise<AttentionMap[]> {
   const { imageSize } = readOptions('attentionMaps', options, { imageSize: imageSizeRule(describeDetector(model)) });
   const { letterbox, tensor } = await inputOf(source, imageSize);
+  await checkWeights('attentionMaps', model);
   const found: { layer: string; map: tf.Tensor; gates: tf.Tensor[] }[] = [];
   const visit = (layer: tf.layers.Layer, inputs: tf.Tensor[]): tf.Tensor[] => {
     const [x] = inputs;

@@ -6,6 +6,7 @@ import { messageOf, peerError } from '../support/errors.js';
 
 /** About eight times a 6960×4640 photo. */
 const MAX_PIXELS = 2 ** 28;
+const JPEG_BLOCK = 8;
 
 type Codec = (typeof import('sharp'))['default'];
 
@@ -47,7 +48,12 @@ export function readReducedImage(path: string, source: Size, goal: Size): Promis
   return withImage(path, async (image) => {
     // Resizing would weigh the colours by an alpha channel that `readImage` ignores.
     const { hasAlpha } = await image.metadata();
-    return toRgb(hasAlpha ? image : image.resize(2 * goal.width, 2 * goal.height, { fit: 'fill' }));
+    if (hasAlpha) return toRgb(image);
+    // The JPEG decoder's own reduction drops the pixels past the last whole block, which would shift the picture
+    // against its labels. It is not used for a picture that is cropped, even to its whole size.
+    const { width, height } = source;
+    if (width % JPEG_BLOCK !== 0 || height % JPEG_BLOCK !== 0) image.extract({ left: 0, top: 0, width, height });
+    return toRgb(image.resize(2 * goal.width, 2 * goal.height, { fit: 'fill' }));
   });
 }
 

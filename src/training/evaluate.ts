@@ -14,9 +14,10 @@ import type { Metrics } from '../metrics/summarize.js';
 import { describeDetector, type DetectorInfo, imageSizeRule } from '../models/detector-info.js';
 import { readMetadata } from '../models/metadata.js';
 import { option, readOptions, show, signalRule } from '../support/options.js';
+import { checkWeights } from '../weights/model-weights.js';
 
 interface EvaluateSettings extends FinderSettings {
-  /** Default: the size that the model was trained at, else 640. */
+  /** Default: the size that the model was trained at, or 640 for a new one. */
   imageSize: ImageSize;
   /** Default 'coco'. */
   protocol: ProtocolName;
@@ -51,22 +52,6 @@ function limitFor(samples: readonly Sample[]): number {
   return samples.reduce((limit, { objects }) => Math.max(limit, 3 * objects.length), 300);
 }
 
-/** With the model's class ids. A model that has no names for its classes can only be held to their number. */
-function prepareSamples(
-  model: tf.LayersModel,
-  given: readonly Sample[],
-  classCount: number,
-  classes?: readonly string[],
-): readonly Sample[] {
-  const { names, match } = classMatcher(listOfSamples(given, 'samples'), classes, readMetadata(model).classes);
-  if (names && names.length !== classCount)
-    throw new Error(`evaluate: the model has ${classCount} classes, but the samples have ${show(names)}.`);
-  const samples = match(given, 'samples');
-  checkSamples(samples, classCount, 'samples');
-  if (samples.length === 0) throw new Error('evaluate: there are no samples to score.');
-  return samples;
-}
-
 function readSettings(info: DetectorInfo, options: EvaluateOptions): EvaluateSettings {
   return readOptions<EvaluateSettings>('evaluate', options, {
     ...finderRules(info, { scoreThreshold: 0.001, iouThreshold: 0.6, multiLabel: true }),
@@ -90,8 +75,8 @@ export async function evaluateWith(
   const info = describeDetector(model);
   const maxDetections = options.maxDetections ?? limitFor(samples);
   const settings = readSettings(info, { ...options, maxDetections });
-  const { protocol, maxDetectionsPerClass, multiLabel } = settings;
-  const accumulator = new MetricsAccumulator({ classes: info.classes, protocol, maxDetectionsPerClass, multiLabel });
+  const { classes = info.classes, protocol, maxDetectionsPerClass, multiLabel } = settings;
+  const accumulator = new MetricsAccumulator({ classes, protocol, maxDetectionsPerClass, multiLabel });
   const batchSize = Math.min(settings.batchSize, samples.length);
   const finder = new BoxFinder(model, info, settings);
   try {
@@ -124,6 +109,14 @@ export async function evaluate(
   options: EvaluateOptions = {},
 ): Promise<Evaluation> {
   const info = describeDetector(model);
-  const { classes } = readSettings(info, options);
-  return evaluateWith(readSample, model, prepareSamples(model, samples, info.classes.length, classes), options);
+  const declared = readSettings(info, options).classes;
+  const { names, match } = classMatcher(listOfSamples(samples, 'samples'), declared, readMetadata(model).classes);
+  // A model that has no names for its classes can only be held to their number.
+  if (names && names.length !== info.classes.length)
+    throw new Error(`evaluate: the model has ${info.classes.length} classes, but the samples have ${show(names)}.`);
+  const matched = match(samples, 'samples');
+  checkSamples(matched, info.classes.length, 'samples');
+  if (samples.length === 0) throw new Error('evaluate: there are no samples to score.');
+  await checkWeights('evaluate', model);
+  return evaluateWith(readSample, model, matched, { ...options, classes: names });
 }

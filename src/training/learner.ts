@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 import { headsOf } from '../models/detector-info.js';
+import { leafLayers } from '../models/walk.js';
 import type { WeightValues } from '../weights/model-weights.js';
 import { MovingAverage } from './moving-average.js';
 import { Optimizer } from './optimizer.js';
@@ -49,7 +50,7 @@ export class EagerLearner implements Learner {
     this.tape = new Tape(() => {
       const heads = [model.apply(images, { training: true })].flat() as tf.Tensor[];
       // The detection loss is a sum over the batch, so the regularisers count once for each image too.
-      const penalties = model.layers.flatMap((layer) => layer.calculateLosses());
+      const penalties = [...new Set(leafLayers(model))].flatMap((layer) => layer.calculateLosses());
       return [...heads, ...penalties.map((penalty) => tf.mul(penalty, images.shape[0]))];
     });
     return this.tape.outputs.slice(0, model.outputs.length);

@@ -11,7 +11,7 @@ export interface LearningOptions {
   recipe?: 'default' | 'paper';
   /** Default 100, and 200 for 'paper'. */
   epochs?: number;
-  /** Default: the size that the model was last trained at, else 640. */
+  /** Default: the size that the model was last trained at, or 640 for a new one. */
   imageSize?: ImageSize;
   /** Default 10. */
   batchSize?: number;

@@ -49,5 +49,7 @@ export function prepareData(model: tf.LayersModel, data: TrainingData, settings:
       `train: the ${val.length} images of data.val have no labelled boxes to score. Crowds and difficult boxes do not count.`,
     );
   }
+  if (val.length === 0 && settings.patience !== undefined)
+    throw new Error('train: patience needs samples in data.val.');
   return { classes: names?.length === classCount ? names : undefined, train, val };
 }

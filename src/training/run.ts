@@ -160,7 +160,7 @@ export class Run {
     const learned = await runner.run(epoch, onStep);
     const live = finite(await learner.read('weights'));
     const { weights, metrics } = await validator.choose(epoch, (await runner.candidates()).map(finite));
-    if (metrics && !progress.metrics) this.warn(validator.leakWarning());
+    if (metrics && !progress.metrics) this.warn(await validator.leakWarning());
     if (fitness(metrics) >= fitness(progress.metrics) && (metrics || !progress.metrics)) {
       this.best = weights;
       Object.assign(progress, { bestEpoch: epoch, metrics });

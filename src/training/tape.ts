@@ -1,6 +1,7 @@
 // `tf.variableGrads` runs both passes in one synchronous call. Our loss has to await the heads between them, and
 // WebGPU has no synchronous read, so we hold the engine's tape ourselves.
 import * as tf from '@tensorflow/tfjs';
+import { correctStockKernels } from '../ops/stock/index.js';
 
 type TapeNode = NonNullable<ReturnType<typeof tf.engine>['state']['activeTape']>[number];
 
@@ -10,6 +11,7 @@ export class Tape {
 
   /** Runs `forward` and records it. The outputs belong to the tape. */
   constructor(forward: () => tf.Tensor[]) {
+    correctStockKernels();
     const { state } = tf.engine();
     const outer = state.activeTape;
     state.activeTape = this.nodes;

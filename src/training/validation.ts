@@ -40,10 +40,12 @@ export class Validator {
   }
 
   /** It compares pixels, so it finds copies under other names too. All samples must have been read by now. */
-  leakWarning(): string | undefined {
+  async leakWarning(): Promise<string | undefined> {
     const { val = [], train } = this.data;
-    const seen = new Set(train.map((sample) => this.cache.digests.get(sample)));
-    const count = val.filter((sample) => seen.has(this.cache.digests.get(sample))).length;
+    const digestsOf = (samples: readonly Sample[]): Promise<unknown[]> =>
+      Promise.all(samples.map((sample) => this.cache.digests.get(sample)));
+    const seen = new Set(await digestsOf(train));
+    const count = (await digestsOf(val)).filter((digest) => seen.has(digest)).length;
     if (count === 0) return undefined;
     return `${count} of ${val.length} validation images are also training images, so the scores are too high.`;
   }
@@ -51,7 +53,7 @@ export class Validator {
   private async bestOn(samples: readonly Sample[], candidates: readonly WeightValues[]): Promise<Choice> {
     const { imageSize, batchSize, protocol, maxDetections, signal } = this.settings;
     const compile = this.settings.compile && samples.length >= MIN_SAMPLES_TO_COMPILE_FOR;
-    const options = { imageSize, batchSize, protocol, maxDetections, signal, compile };
+    const options = { imageSize, batchSize, protocol, maxDetections, signal, compile, classes: this.data.classes };
     let best: Choice | undefined;
     for (const weights of candidates) {
       writeValues(weights);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { iou } from '../../src/boxes/box.js';
+import { boxAround, iou } from '../../src/boxes/box.js';
 import { nonMaxSuppression } from '../../src/boxes/nms.js';
 import { Random } from '../../src/support/random.js';
 import { fixture } from '../support/needs.js';
@@ -43,5 +43,49 @@ test('scores fall, and no two boxes of a class overlap by more than the limit', 
         });
       },
     ),
+  );
+});
+
+/** Suppression as it is defined: every row and class is a candidate, and each meets every box that was kept. */
+function plainSuppression(rows, classCount, settings) {
+  const { scoreThreshold, iouThreshold, multiLabel, classAgnostic, classIds, maxDetections } = settings;
+  const candidates = [];
+  for (let row = 0; row < rows.length; row += 5 + classCount) {
+    const scores = Array.from(rows.subarray(row + 5, row + 5 + classCount), (score) => score * rows[row + 4]);
+    scores.forEach((score, classId) => {
+      if (!multiLabel && classId !== scores.indexOf(Math.max(...scores))) return;
+      if (score > scoreThreshold && (classIds?.includes(classId) ?? true))
+        candidates.push({ box: boxAround(...rows.subarray(row, row + 4)), score, classId });
+    });
+  }
+  const across = classAgnostic ? iouThreshold : classAgnostic === false || multiLabel ? 1 : Math.max(iouThreshold, 0.7);
+  const kept = [];
+  for (const one of candidates.sort((a, b) => b.score - a.score)) {
+    if (kept.every(({ box, classId }) => iou(box, one.box) <= (classId === one.classId ? iouThreshold : across)))
+      kept.push(one);
+  }
+  return kept.slice(0, maxDetections);
+}
+
+test('suppression gives what its plain definition does, equal scores included', () => {
+  const settings = fc.record({
+    scoreThreshold: fc.constantFrom(0, 0.3),
+    iouThreshold: fc.constantFrom(0, 0.45, 0.8, 1),
+    multiLabel: fc.boolean(),
+    classAgnostic: fc.constantFrom(undefined, true, false),
+    classIds: fc.constantFrom(undefined, [2, 0]),
+    maxDetections: fc.constantFrom(undefined, 1, 17),
+  });
+  fc.assert(
+    fc.property(fc.nat(), settings, (seed, settings) => {
+      const random = new Random(seed);
+      const spread = random.uniform(5, 300);
+      const rows = Float32Array.from({ length: 80 * 8 }, (_, at) => {
+        if (at % 8 < 4) return Math.round(at % 8 < 2 ? random.uniform(-spread, spread) : random.uniform(4, 60));
+        return (1 + random.index(4)) / 4;
+      });
+      expect(nonMaxSuppression(rows, 3, settings)).toEqual(plainSuppression(rows, 3, settings));
+    }),
+    { seed: 1, numRuns: 400 },
   );
 });

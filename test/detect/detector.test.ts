@@ -1,9 +1,10 @@
 import * as tf from '@tensorflow/tfjs';
-import { createDetector, evaluate } from 'tfjs-detection-layers';
+import { attentionMaps, createDetector, evaluate, gradCam } from 'tfjs-detection-layers';
 import { expect, test } from 'vitest';
-import { ALL_BACKENDS, describeBackends } from '../support/backends.js';
+import { ALL_BACKENDS, describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { calibrate } from '../support/compiling.js';
 import { expectSameDetections } from '../support/detections.js';
+import { inFreshProcess } from '../support/fresh-process.js';
 import { rectangleSample } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';
 import { expectNoLeak, randomTensor, scrambleWeights } from '../support/tensors.js';
@@ -81,4 +82,62 @@ test('a class filter keeps its classes alone, and must name classes that exist',
   const found = await detectOnce(untrained(), await noise(96, 64), { ...options, scoreThreshold: 0, classIds: [1] });
   expect(new Set(found.map(({ classId }) => classId))).toEqual(new Set([1]));
   await expect(createDetector(untrained(), { classIds: [2] })).rejects.toThrow('a class id from 0 to 1');
+});
+
+describeBackends([FAST_BACKEND], (backend) => {
+  test('a timer gets a turn after each batch, and a signal ends the work', async () => {
+    const model = untrained();
+    const detector = await createDetector(model, { imageSize: 64 });
+    const image = await noise(900, 900);
+    const samples = Array(200).fill(rectangleSample(1));
+    await detector.detect([image, image]);
+    for (const work of [
+      (signal) => detector.detect(image, { tiles: true, signal }),
+      (signal) => detector.detect(Array(200).fill(image), { signal }),
+      (signal) => evaluate(model, samples, { imageSize: 64, batchSize: 1, compile: false, signal }),
+    ]) {
+      const control = new AbortController();
+      let ticks = 0;
+      const timer = setInterval(() => ++ticks === 3 && control.abort(new Error('enough')));
+      await expectNoLeak(() => expect(work(control.signal)).rejects.toThrow('enough'));
+      clearInterval(timer);
+    }
+    expect(await detector.detect(image)).toBeInstanceOf(Array);
+  });
+
+  test('a weight that is not finite is named, also where nothing is compiled', async () => {
+    const model = untrained();
+    const image = await noise(64, 64);
+    const earlier = await createDetector(model, { imageSize: 64, compile: false });
+    const [weight] = model.getLayer('d').weights;
+    weight.write(tf.fill(weight.shape, NaN));
+    for (const work of [
+      () => earlier.detect(image),
+      () => createDetector(model, { minimalRectangle: true }),
+      () => evaluate(model, [rectangleSample(1)], { compile: false }),
+      () => gradCam(model, image),
+      () => attentionMaps(model, image),
+    ])
+      await expect(work()).rejects.toThrow(`${weight.originalName} is not finite`);
+  });
+
+  test('with 1,000 classes, evaluation takes a small multiple of what the heads give', async () => {
+    const { output, growth } = await inFreshProcess(`
+      import * as tf from '@tensorflow/tfjs';
+      import { connect, detectionHead, evaluate } from './src/index.ts';
+      import { useBackend } from './src/node/index.ts';
+      import { rectangleSample } from './test/support/scenes.ts';
+
+      await useBackend('${backend}');
+      const image = tf.input({ shape: [null, null, 3] });
+      const head = detectionHead({ classes: 1000, stride: 8, anchors: [[10, 13], [16, 30], [33, 23]], seed: 1 });
+      const model = tf.model({ inputs: image, outputs: connect(head, tf.layers.maxPooling2d({ poolSize: 8 }).apply(image)) });
+      const options = { imageSize: 320, compile: false, scoreThreshold: 0 };
+      await evaluate(model, [rectangleSample(1)], { ...options, imageSize: 32 });
+      const before = process.resourceUsage().maxRSS;
+      await evaluate(model, [rectangleSample(1)], options);
+      console.log(JSON.stringify({ output: 4 * 40 * 40 * 3 * 1005, growth: 1024 * (process.resourceUsage().maxRSS - before) }));`);
+    // The model's own ops take three times as much.
+    expect(growth).toBeLessThan(7 * output);
+  });
 });

@@ -33,31 +33,35 @@ test('tiles cover the picture, lie inside it, and overlap as asked', () => {
   );
 });
 
-test('an object is counted once and whole, wherever the seams cut it', () => {
+test('objects that touch or nest come back once and exactly, wherever the seams cut them', () => {
   const image = { width: 900, height: 600 };
-  const regions = planTiles(image, { size: 200, overlap: 0.3 });
+  const whole = [0, 0, 900, 600];
   fc.assert(
-    fc.property(fc.nat(), (seed) => {
+    fc.property(fc.nat(), fc.constantFrom(0, 0.1, 0.3, 0.6), fc.boolean(), (seed, overlap, hasWholeView) => {
       const random = new Random(seed);
-      // One in each of six cells, and some larger than a tile.
-      const objects = [0, 1, 2, 3, 4, 5].map((cell) => {
-        const [width, height] = [0, 0].map(() => random.uniform(20, 280));
-        const [left, top] = [
-          (cell % 3) * 300 + random.uniform(1, 299 - width),
-          Math.floor(cell / 3) * 300 + random.uniform(1, 299 - height),
-        ];
-        return { box: [left, top, left + width, top + height], classId: cell };
+      // A block of boxes that touch, one beside it that can be larger than a tile, and a small one anywhere.
+      const [side, corner] = [random.uniform(10, 120), random.uniform(0, 200)];
+      const objects = [0, 1, 2, 3, 4, 5, 6, 7, 8].map((cell) => {
+        const [left, top] = [cell % 3, Math.floor(cell / 3)].map((place) => corner + place * side);
+        return { box: [left, top, left + side, top + side], classId: 0 };
       });
-      const views = regions.map((region) => ({
+      const [left, top] = [random.uniform(560, 700), random.uniform(0, 200)];
+      objects.push({ box: [left, top, random.uniform(720, 900), random.uniform(220, 600)], classId: 0 });
+      const [x, y] = [random.uniform(0, 880), random.uniform(0, 580)];
+      objects.push({ box: [x, y, x + 5, y + 7], classId: 1 });
+      const viewOf = (region) => ({
         region,
+        pixel: (region[2] - region[0]) / 200,
         found: objects
           .map(({ box, classId }) => ({ box: clipBox(box, region), classId, score: random.uniform(0.5, 1) }))
           .filter(({ box }) => boxArea(box) > 0),
-      }));
-      const merged = mergeViews(views, image, seed % 2 === 0).sort((a, b) => a.classId - b.classId);
-      expect(merged).toMatchObject(objects);
+      });
+      const tiles = planTiles(image, { size: 200, overlap }).map(viewOf);
+      const merged = mergeViews(tiles, hasWholeView ? viewOf(whole) : undefined, image, { within: 0.45, across: 1 });
+      const listed = (boxes) => boxes.map(({ box, classId }) => `${classId} ${box.map((edge) => edge.toFixed(3))}`);
+      expect(listed(merged).sort()).toEqual(listed(objects).sort());
     }),
-    { numRuns: 300 },
+    { seed: 1, numRuns: 300 },
   );
 });
 
@@ -93,25 +97,45 @@ describeWithShared('checkpoints', 'with a trained model on the palm data', () =>
       const { image, labels, used } = await stitch(val);
       const options = { imageSize: 192, scoreThreshold: 0.01, iouThreshold: 0.6, multiLabel: false };
       const detector = await createDetector(model, options);
-      // COCO's protocol would count only the 100 best boxes of the whole photo.
       const score = (detections) =>
         new MetricsAccumulator({ classes, protocol: 'voc' }).update({ ...image, labels, detections }).compute().map50;
 
       const progress = [];
-      const tiled = score(
-        await detector.detect(image, { tiles: { size: 320, onProgress: (report) => progress.push(report) } }),
-      );
+      const scan = await detector.scan(image, { tiles: { size: 320, onProgress: (report) => progress.push(report) } });
       const untiled = score(await detector.detect(image));
-      const separate = (await evaluate(model, used, { ...options, protocol: 'voc' })).map50;
+      for (const classAgnostic of [undefined, false]) {
+        const tiled = score(scan.select({ classAgnostic }));
+        const separate = (await evaluate(model, used, { ...options, classAgnostic, protocol: 'voc' })).map50;
+        await annotate(JSON.stringify({ classAgnostic, separate, tiled, untiled }));
+        expect(tiled).toBeGreaterThan(separate - 0.02);
+      }
       const megabytes = process.resourceUsage().maxRSS / 1e3;
-      await annotate(JSON.stringify({ separate, tiled, untiled, megabytes }));
-      expect(tiled).toBeGreaterThan(separate - 0.05);
+      await annotate(`${megabytes} MB`);
       expect(untiled).toBeLessThan(0.05);
       expect([progress[0], progress.at(-1)]).toEqual([
         { done: 4, total: 652 },
         { done: 652, total: 652 },
       ]);
       expect(megabytes).toBeLessThan(1500);
+    });
+
+    test('a fruit is counted once, under its best class', async () => {
+      const [model, { val }] = await load();
+      const detector = await createDetector(model, { imageSize: 192 });
+      const counts = { byDefault: 0, perClass: 0, agnostic: 0 };
+      for (const sample of val) {
+        const { select } = await detector.scan(await sample.readPixels());
+        const [found, perClass] = [select(), select({ classAgnostic: false })];
+        expect(found[0]).toEqual(perClass[0]);
+        counts.byDefault += found.length;
+        counts.perClass += perClass.length;
+        counts.agnostic += select({ classAgnostic: true }).length;
+      }
+      expect(counts.perClass / counts.agnostic).toBeGreaterThan(1.09);
+      expect(counts.byDefault / counts.agnostic).toBeLessThan(1.005);
+      // Evaluation lists a box under several classes, and suppresses less.
+      const { counting } = await evaluate(model, val, { imageSize: 192, iouThreshold: 0.45 });
+      expect(counting.reduce((total, { detected }) => total + detected, 0) / counts.byDefault).toBeCloseTo(1, 2);
     });
 
     test('Grad-CAM lies inside the boxes', async ({ annotate }) => {

@@ -9,8 +9,9 @@ const APP = `
   import * as library from './src/index.ts';
   import * as scenes from './test/support/scenes.ts';
   import * as detectors from './test/support/small-detector.ts';
+  import { perfectDetector } from './test/support/perfect-detector.ts';
   import { frameOf } from './src/detect/frames.ts';
-  globalThis.page = { frameOf, ...library, ...scenes, ...detectors };`;
+  globalThis.page = { frameOf, perfectDetector, ...library, ...scenes, ...detectors };`;
 
 export function launchChromium(...args) {
   // Chromium brings its own software driver, and must not be handed the libraries meant for Node.
