@@ -87,7 +87,7 @@ async function main(): Promise<void> {
   }
   const shown = data.val.length > 0 ? data.val : data.train;
   const image = await shown.reduce((a, b) => (b.objects.length > a.objects.length ? b : a)).readPixels();
-  const detector = await createDetector(model, { classAgnostic: true });
+  const detector = await createDetector(model);
   await writeImage(join(folder, 'picture.png'), image);
   await writeImage(join(folder, 'detections.png'), image, { detections: await detector.detect(image) });
   detector.dispose();
