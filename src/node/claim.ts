@@ -12,7 +12,6 @@ import { Worker } from 'node:worker_threads';
 import { isRunning, type Owner, thisOwner } from './claim-owner.js';
 import { discard, ignoring, rename, temporaryPath } from './file-system.js';
 
-const CLAIMS = '.claim';
 const OWNER_FILE = 'owner.json';
 
 const POLL_MS = 50;
@@ -82,8 +81,8 @@ async function isOver(staging: string, { wait, signal }: ClaimOptions): Promise<
   }
 }
 
-const listClaims = async (folder: string): Promise<string[]> =>
-  ((await readdir(join(folder, CLAIMS)).catch(ignoring('ENOENT'))) ?? []).map((id) => join(folder, CLAIMS, id));
+const listClaims = async (claims: string): Promise<string[]> =>
+  ((await readdir(claims).catch(ignoring('ENOENT'))) ?? []).map((id) => join(claims, id));
 
 /** It fails, as it should, if a new claim is in there. */
 const removeIfEmpty = (claims: string): Promise<void> => rmdir(claims).catch(() => {});
@@ -95,19 +94,19 @@ async function evict(folder: string, staging: string): Promise<void> {
 }
 
 /** Undefined if someone else was quicker. */
-async function place(folder: string): Promise<string | undefined> {
-  const [draft, id] = [temporaryPath(folder), randomUUID()];
-  const staging = join(folder, CLAIMS, id);
+async function place(claims: string): Promise<string | undefined> {
+  const [draft, id] = [temporaryPath(dirname(claims)), randomUUID()];
+  const staging = join(claims, id);
   try {
     await mkdir(join(draft, id), { recursive: true });
     await writeFile(join(draft, id, OWNER_FILE), JSON.stringify({ ...thisOwner(), staging }));
     // Windows does not rename over an empty directory.
-    await removeIfEmpty(dirname(staging));
-    await rename(draft, dirname(staging));
+    await removeIfEmpty(claims);
+    await rename(draft, claims);
     return staging;
   } catch (error) {
     // Windows and SMB have other codes for a target that exists.
-    if ((await listClaims(folder)).length > 0) return undefined;
+    if ((await listClaims(claims)).length > 0) return undefined;
     return ignoring('ENOTEMPTY', 'EEXIST')(error as NodeJS.ErrnoException);
   } finally {
     await discard(draft);
@@ -117,7 +116,8 @@ async function place(folder: string): Promise<string | undefined> {
 async function hold(staging: string): Promise<Claim> {
   let heart: Worker | undefined;
   const release = async (): Promise<void> => {
-    await Promise.all([heart?.terminate(), discard(staging)]);
+    void heart?.terminate();
+    await discard(staging);
     await removeIfEmpty(dirname(staging));
   };
   try {
@@ -136,12 +136,14 @@ async function hold(staging: string): Promise<Claim> {
 export async function claimFolder(path: string, options: ClaimOptions): Promise<Claim | undefined> {
   await mkdir(path, { recursive: true });
   const folder = await realpath(path);
+  // Two kinds, so that saving a model does not wait for the end of a run in the same folder.
+  const claims = join(folder, options.wait ? '.turn' : '.claim');
   for (;;) {
-    for (const earlier of await listClaims(folder)) {
+    for (const earlier of await listClaims(claims)) {
       if (!(await isOver(earlier, options))) return undefined;
       await evict(folder, earlier);
     }
-    const staging = await place(folder);
+    const staging = await place(claims);
     if (staging) return hold(staging);
   }
 }

@@ -16,7 +16,7 @@ export interface Folder {
    * the folders in it, fail from the moment that another writer takes over.
    */
   ifFree<T>(work: (owned: Folder) => Promise<T>, signal?: AbortSignal): Promise<T | undefined>;
-  /** Like `ifFree`, for brief work: it waits for its turn. */
+  /** Like `ifFree`, for brief work. It waits for other calls of `inTurn`, and for no call of `ifFree`. */
   inTurn<T>(work: (owned: Folder) => Promise<T>, signal?: AbortSignal): Promise<T>;
 }
 

@@ -24,6 +24,13 @@ interface Contents {
   half: boolean;
 }
 
+/** TensorFlow.js cannot load a model that lists a weight's name twice. */
+function clash({ weights }: tf.LayersModel, weight: tf.LayerVariable): string {
+  return weights.indexOf(weight) === weights.lastIndexOf(weight)
+    ? `two weights are called ${weight.originalName}. Give their layers different names.`
+    : `${weight.originalName} is used both inside and outside a nested model, which TensorFlow.js cannot load.`;
+}
+
 async function contentsOf(model: tf.LayersModel, options: SaveOptions): Promise<Contents> {
   const { precision } = readOptions('saveModel', options, { precision: precisionRule });
   updateMetadata(model, {});
@@ -33,9 +40,9 @@ async function contentsOf(model: tf.LayersModel, options: SaveOptions): Promise<
     (name) => `saveModel: the weight ${name} is not finite.`,
   );
   const tensors = new Map<string, HostTensor>();
-  for (const [weight, values] of weights) {
-    if (tensors.has(weight.originalName))
-      throw new Error(`saveModel: two weights are called ${weight.originalName}. Give their layers different names.`);
+  for (const weight of model.weights) {
+    const values = weights.get(weight)!;
+    if (tensors.has(weight.originalName)) throw new Error(`saveModel: ${clash(model, weight)}`);
     tensors.set(weight.originalName, {
       shape: weight.shape as number[],
       values: values instanceof Float32Array ? values : Float32Array.from(values),
@@ -104,7 +111,9 @@ async function replaceModel(folder: Folder, contents: Contents, earlier: (name: 
 
 /** Saves into a folder that the caller owns, and that holds nobody else's files. */
 export async function saveToFolder(model: tf.LayersModel, owned: Folder): Promise<void> {
-  await replaceModel(owned, await contentsOf(model, {}), () => true);
+  const contents = await contentsOf(model, {});
+  // It takes its turn with any `saveModel`, but writes under the caller's claim.
+  await owned.inTurn(() => replaceModel(owned, contents, () => true));
 }
 
 /** A whole model as one safetensors file, which `loadModel` reads. */
