@@ -39,20 +39,22 @@ export interface Study {
   html: string;
 }
 
+const MIXED_RELEASES =
+  'Some results are from the first release, whose boxes could be half an input pixel off. To score such a job again ' +
+  'from its checkpoint, delete its result.json.';
+
 /** `outcomes` has a place for each of the plan's jobs. */
 function report({ jobs, variants, baseline }: Plan, split: ScoredSplit, outcomes: (Outcome | undefined)[]): Study {
   const ended = outcomes.flatMap((outcome) => outcome ?? []);
-  const rows = summarizeStudy(
-    ended.filter((outcome): outcome is JobResult => !isFailure(outcome)),
-    variants,
-    baseline,
-  );
+  const results = ended.filter((outcome): outcome is JobResult => !isFailure(outcome));
+  const rows = summarizeStudy(results, variants, baseline);
   const failed = ended.filter(isFailure).map(({ variant, seed, message }) => ({ variant, seed, message }));
   const found = { rows, failed, pending: jobs.filter((_, index) => !outcomes[index]), scoredOn: split.name };
+  const isMixed = new Set(results.map(({ formatVersion }) => formatVersion === 1)).size > 1;
   const cells = tableCells({ variants, rows, failed });
   return {
     ...found,
-    warnings: [],
+    warnings: isMixed ? [MIXED_RELEASES] : [],
     markdown: toMarkdown(cells),
     csv: toStudyCsv({ variants, rows, failed }),
     latex: toLatex(cells),
@@ -101,7 +103,7 @@ async function writeReports(plan: Plan, split: ScoredSplit, folder: StudyFolder)
       // A job that has ended meanwhile may have written a fuller report, which ours must not replace.
       .inTurn(async (owned) => (before === (await states()) ? writeEach(owned, files) : undefined))
       .catch((error) => [messageOf(error)]);
-    if (warnings) return { ...study, warnings, folder: folder.root.path };
+    if (warnings) return { ...study, warnings: [...study.warnings, ...warnings], folder: folder.root.path };
   }
 }
 

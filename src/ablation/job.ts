@@ -32,6 +32,12 @@ async function framesPerSecond(model: tf.LayersModel, sample: Sample, compile?: 
   return 1000 / times.sort((a, b) => a - b)[TIMED_FRAMES >> 1];
 }
 
+function fileBytes(model: tf.LayersModel): number {
+  // Generated names end in a count of what the process has built, which would differ for a job that was resumed.
+  const topology = (model.toJSON() as string).replace(/\d+"/g, '"');
+  return 2 * model.countParams() + topology.length;
+}
+
 async function trainAndScore(plan: Plan, split: ScoredSplit, { variant, seed }: Job, run?: Folder): Promise<JobResult> {
   const { data, protocol } = plan;
   const options = { ...plan.trainOptions, seed, ...(run && { folder: run.path, resume: true }) };
@@ -51,7 +57,7 @@ async function trainAndScore(plan: Plan, split: ScoredSplit, { variant, seed }: 
       modules: modulesOf(model),
       params,
       macs,
-      fileBytes: 2 * model.countParams() + (model.toJSON() as string).length,
+      fileBytes: fileBytes(model),
       framesPerSecond: await framesPerSecond(model, split.samples[0], compile),
       backend: tf.getBackend(),
       bestEpoch,
