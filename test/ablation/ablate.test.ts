@@ -1,25 +1,15 @@
-import 'tfjs-detection-layers/node';
-import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { ablate, presets, studies } from 'tfjs-detection-layers';
+import { evaluate, presets, studies } from 'tfjs-detection-layers';
+import { loadModel } from 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
+import { updateMetadata } from '../../src/models/metadata.js';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { temporaryFolder } from '../support/folders.js';
-import { inFreshProcess } from '../support/fresh-process.js';
-import { fixture } from '../support/needs.js';
 import { rectangleData } from '../support/scenes.js';
 import { leastDetector } from '../support/small-detector.js';
+import { data, study, variants } from '../support/small-study.js';
 import { expectNoLeak } from '../support/tensors.js';
-
-const data = rectangleData(8, 6);
-const brief = { seeds: 2, epochs: 2, imageSize: 32, batchSize: 4, learningRate: 0.02, compile: false, workers: 0 };
-const variants = { narrow: leastDetector, wide: ({ seed }) => leastDetector({ seed, filters: 16 }) };
-
-async function study(options) {
-  const started = [];
-  const onJob = ({ variant, seed }) => started.push(`${variant} ${seed}`);
-  return { ...(await ablate({ variants, data, ...brief, onJob, ...options })), started };
-}
 
 test("the papers' studies start at YOLOv7 and end at their model", () => {
   for (const name of ['gcb', 'ltcb']) {
@@ -28,7 +18,7 @@ test("the papers' studies start at YOLOv7 and end at their model", () => {
   }
 });
 
-describeBackends([FAST_BACKEND], (backend) => {
+describeBackends([FAST_BACKEND], () => {
   test('a study reports each variant over its seeds, skips what is finished, and refuses other settings', async () => {
     const folder = temporaryFolder();
     let first;
@@ -65,12 +55,19 @@ describeBackends([FAST_BACKEND], (backend) => {
   });
 
   test('a mistake in any variant or option shows before anything is trained or written', async () => {
+    const small = () => {
+      const model = leastDetector();
+      updateMetadata(model, { imageSize: 64 });
+      return model;
+    };
     const folder = temporaryFolder();
     const refused = [
       [{ variants: { ...variants, last: { atention: 'se' } } }, /unknown option "atention"/],
       [{ epoch: 1 }, /unknown option "epoch"/],
       [{ job: 4 }, /job must be from 0 to 3/],
       [{ baseline: 'x' }, /baseline must be one of "narrow", "wide"/],
+      [{ data: { ...data, train: data.train.map((sample) => ({ ...sample, objects: [] })) } }, /no labelled boxes/],
+      [{ variants: { ...variants, small }, imageSize: undefined }, /narrow at 640, and small at 64. Give imageSize/],
       [{ scoreOn: 'test' }, /data.test has no samples/],
     ];
     for (const [options, message] of refused) await expect(study({ folder, ...options })).rejects.toThrow(message);
@@ -96,42 +93,29 @@ describeBackends([FAST_BACKEND], (backend) => {
     expect(html).not.toMatch(/<b>|<script|src=|href=/);
   });
 
-  test('two processes share a folder, and each job runs once', async () => {
+  test('a study is scored on the test split, if that has labels', async () => {
+    const test = rectangleData(20, 0).train.slice(15);
+    const one = { variants: { narrow: leastDetector }, seeds: 1, epochs: 1 };
     const folder = temporaryFolder();
-    const share = () =>
-      inFreshProcess(`
-        import { readdirSync, writeFileSync } from 'node:fs';
-        import { setTimeout } from 'node:timers/promises';
-        import { ablate } from './src/index.ts';
-        import { useBackend } from './src/node/index.ts';
-        import { rectangleData } from './test/support/scenes.ts';
-        import { leastDetector } from './test/support/small-detector.ts';
+    const { rows, scoredOn, html } = await study({ ...one, folder, data: { ...data, test } });
+    const { map50, images } = await evaluate(await loadModel(join(folder, 'narrow/seed-1/run/best')), test);
+    expect([scoredOn, images]).toEqual(['test', 5]);
+    expect(rows[0].runs[0].metrics).toMatchObject({ map50: expect.closeTo(map50, 6), images });
+    expect(html).toContain('5 images of the test split');
 
-        await useBackend('${backend}');
-        const folder = ${JSON.stringify(folder)};
-        const started = [];
-        // Each holds its first job until the other has one too.
-        async function onJob({ variant, seed }) {
-          started.push(variant + ' ' + seed);
-          writeFileSync(folder + '/busy-' + process.pid, '');
-          while (readdirSync(folder).filter((name) => name.startsWith('busy-')).length < 2) await setTimeout(20);
-        }
-        const variants = { narrow: leastDetector, wide: ({ seed }) => leastDetector({ seed, filters: 16 }) };
-        await ablate({ variants, data: rectangleData(8, 6), folder, onJob, ...${JSON.stringify(brief)} });
-        console.log(JSON.stringify(started));`);
-    const started = await Promise.all([share(), share()]);
-    expect(started.flat().sort()).toEqual(['narrow 1', 'narrow 2', 'wide 1', 'wide 2']);
-    const table = readFileSync(join(folder, 'table.md'), 'utf8');
-    expect(await study({ folder })).toMatchObject({ started: [], pending: [], markdown: table });
+    const unlabelled = { ...one, data: { ...data, test: test.map((sample) => ({ ...sample, objects: [] })) } };
+    expect(await study({ ...unlabelled, folder: temporaryFolder() })).toMatchObject({ scoredOn: 'val' });
+    await expect(study({ ...unlabelled, folder, scoreOn: 'test' })).rejects.toThrow(/no labelled boxes to score/);
   });
 
-  test('a study in format 1 gives the table that it gave when it was written', async () => {
-    const folder = temporaryFolder();
-    cpSync(fixture('study-v1'), folder, { recursive: true });
-    const csv = readFileSync(join(folder, 'table.csv'), 'utf8');
-    // Intervals were narrower then.
-    const figures = (text) => text.split('\n').map((line) => line.split(',').toSpliced(-2).toSpliced(-3, 2));
-    const again = await study({ folder });
-    expect([again.started, figures(again.csv)]).toEqual([[], figures(csv)]);
+  test('one seed gives a gain, but no interval', async () => {
+    const { rows, markdown, latex, csv, html } = await study({ folder: temporaryFolder(), seeds: 1 });
+    expect(rows[1].gain).toEqual({
+      map50: { value: rows[1].map50.mean - rows[0].map50.mean },
+      map50To95: { value: rows[1].map50To95.mean - rows[0].map50To95.mean },
+    });
+    expect(markdown).toMatch(/\| [+−]0\.\d{3} \| [+−]0\.\d{3} \|\n$/);
+    expect(csv).toMatch(/\d,,,[-\d.e]+,,\n$/);
+    for (const form of [latex, html]) expect(form).not.toMatch(/\d\]|NaN|undefined/);
   });
 });

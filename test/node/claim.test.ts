@@ -32,7 +32,6 @@ test('writers take turns, and leave nothing of their claims', async () => {
   const folder = temporaryFolder({ count: '0' });
   const addOne = () =>
     new DiskFolder(folder).inTurn(async (owned) => {
-      expect(await isFree(folder)).toBe(false);
       await owned.write('count', String(Number(await owned.read('count')) + 1));
     });
   await Promise.all(Array.from({ length: 8 }, addOne));

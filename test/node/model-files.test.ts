@@ -1,15 +1,17 @@
 import { cpSync, readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { createDetector, createModel, presets } from 'tfjs-detection-layers';
+import * as tf from '@tensorflow/tfjs';
+import { createDetector, createModel, presets, toSafetensors } from 'tfjs-detection-layers';
 import { loadModel, saveModel } from 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
 import { layerClasses } from '../../src/layers/register.js';
 import { calibrate } from '../support/compiling.js';
-import { temporaryFolder } from '../support/folders.js';
+import { filesIn, temporaryFolder } from '../support/folders.js';
 import { inFreshProcess } from '../support/fresh-process.js';
+import { fillDiskAfter } from '../support/full-disk.js';
 import { layerTable, modelOf } from '../support/layer-table.js';
 import { fixture } from '../support/needs.js';
-import { smallDetector } from '../support/small-detector.js';
+import { leastDetector, smallDetector } from '../support/small-detector.js';
 import { largestDifference, randomTensor, readJson, readWeights, scrambleWeights } from '../support/tensors.js';
 
 test('every layer, and a whole detector, load with tf.loadLayersModel in a fresh process', async () => {
@@ -67,6 +69,102 @@ test('saving again replaces the model, and touches nothing else', async () => {
   await saveModel(model, folder);
   expect(readdirSync(folder).sort()).toEqual(['model.json', 'notes.bin', expect.stringMatching(/^weights-/)]);
   expect(await readWeights(await loadModel(folder))).toEqual(await readWeights(model));
+});
+
+test('of saves at once, from one process or several, one is there whole, and a load meanwhile gets a whole one', async () => {
+  const folder = temporaryFolder();
+  const models = [1, 2, 3].map((seed) => leastDetector({ seed, filters: 8 + seed }));
+  const valuesOf = async (model) => Object.values(await readWeights(model));
+  const whole = await Promise.all(models.map(valuesOf));
+  const expectWhole = async () => {
+    const loaded = await loadModel(folder);
+    expect(whole).toContainEqual(await valuesOf(loaded));
+    loaded.dispose();
+  };
+  await Promise.all(models.map((model) => saveModel(model, folder)));
+  await expectWhole();
+
+  let isSaving = true;
+  const others = [1, 2].map((seed) =>
+    inFreshProcess(`
+      import { saveModel } from './src/node/index.ts';
+      import { leastDetector } from './test/support/small-detector.ts';
+      const models = [${seed}, 3].map((seed) => leastDetector({ seed, filters: 8 + seed }));
+      for (let count = 0; count < 20; count++) await saveModel(models[count % 2], ${JSON.stringify(folder)});
+      console.log(0);`),
+  );
+  const saving = Promise.all(others).finally(() => (isSaving = false));
+  while (isSaving) await expectWhole();
+  await saving;
+  expect(readdirSync(folder)).toEqual(['model.json', expect.stringMatching(/^weights-/)]);
+});
+
+test('a load that a save overtakes gives the new model', async () => {
+  const folder = temporaryFolder();
+  await saveModel(leastDetector(), folder);
+  const filters = await inFreshProcess(`
+    import files from 'node:fs/promises';
+    import { syncBuiltinESMExports } from 'node:module';
+    import { loadModel, saveModel } from './src/node/index.ts';
+    import { leastDetector } from './test/support/small-detector.ts';
+    const folder = ${JSON.stringify(folder)};
+    const { readFile } = files;
+    files.readFile = async (path) => {
+      const bytes = await readFile(path);
+      files.readFile = readFile;
+      syncBuiltinESMExports();
+      await saveModel(leastDetector({ filters: 9 }), folder);
+      return bytes;
+    };
+    syncBuiltinESMExports();
+    console.log((await loadModel(folder)).layers[1].getConfig().filters);`);
+  expect(filters).toBe(9);
+});
+
+test("a save leaves someone else's files alone, and the old model if the disk is full", async () => {
+  for (const text of ['{ "mine": true }', 'mine']) {
+    const folder = temporaryFolder({ 'model.json': text });
+    await expect(saveModel(leastDetector(), folder)).rejects.toThrow(/model.json is no TensorFlow.js model/);
+    expect(filesIn(folder)).toEqual({ 'model.json': text });
+  }
+  const folder = temporaryFolder({ 'weights-0123456789abcdef.bin': 'mine' });
+  const old = leastDetector();
+  await saveModel(old, folder);
+  const before = filesIn(folder);
+  for (const room of [0, 1]) {
+    const makeRoom = await fillDiskAfter(room);
+    await expect(saveModel(leastDetector({ seed: 2 }), folder)).rejects.toThrow(/no space left/);
+    makeRoom();
+    expect(filesIn(folder)).toMatchObject(before);
+  }
+  await saveModel(old, folder);
+  expect(filesIn(folder)).toEqual(before);
+});
+
+test('a model that could not be loaded and used is not saved', async () => {
+  const broken = smallDetector();
+  const [kernel] = broken.getLayer('b').weights;
+  kernel.write(tf.fill(kernel.shape, NaN));
+  const shared = tf.layers.dense({ name: 'shared', units: 2 });
+  const [outer, inner] = [0, 1].map(() => tf.input({ shape: [2] }));
+  const nested = tf.model({ inputs: inner, outputs: shared.apply(inner) });
+  const twice = tf.model({ inputs: outer, outputs: nested.apply(shared.apply(outer)) });
+
+  const folder = temporaryFolder();
+  for (const [model, message] of [
+    [broken, `the weight ${kernel.originalName} is not finite`],
+    [twice, 'shared/kernel is used both inside and outside a nested model'],
+  ]) {
+    for (const name of ['new', 'model.safetensors'])
+      await expect(saveModel(model, join(folder, name))).rejects.toThrow(message);
+    await expect(toSafetensors(model)).rejects.toThrow(message);
+  }
+  expect(readdirSync(folder)).toEqual([]);
+});
+
+test('a safetensors model whose weights have changed is refused', async () => {
+  const bytes = await toSafetensors(leastDetector());
+  await expect(loadModel(bytes.fill(0, -100))).rejects.toThrow(/hash of its weights differs/);
 });
 
 test('models in format 1, with every layer among them, give the heads that they gave when they were saved', async () => {

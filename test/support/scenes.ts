@@ -26,3 +26,10 @@ export function rectangleData(trainCount, valCount) {
   const samples = Array.from({ length: trainCount + valCount }, (_, seed) => rectangleSample(seed, 80, 64));
   return { classes: ['Red_one', 'blue one'], train: samples.slice(valCount), val: samples.slice(0, valCount) };
 }
+
+/** The samples, with one value of one picture changed. */
+export function withChangedPixel(samples, index) {
+  const image = samples[index].readPixels();
+  const data = image.data.with(0, image.data[0] ^ 1);
+  return samples.with(index, { ...samples[index], readPixels: () => ({ ...image, data }) });
+}

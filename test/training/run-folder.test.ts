@@ -1,14 +1,16 @@
-import { cpSync, readdirSync, readFileSync, truncateSync } from 'node:fs';
-import { open } from 'node:fs/promises';
+import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { evaluate, historyToCsv, train } from 'tfjs-detection-layers';
-import { loadModel, readImage } from 'tfjs-detection-layers/node';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import * as tf from '@tensorflow/tfjs';
+import { convBnAct, createModel, detectionHead, evaluate, historyToCsv, train } from 'tfjs-detection-layers';
+import { loadDataset, loadModel, readImage, saveModel, writeImage } from 'tfjs-detection-layers/node';
+import { expect, test } from 'vitest';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
-import { temporaryFolder } from '../support/folders.js';
+import { filesIn, temporaryFolder } from '../support/folders.js';
 import { inFreshProcess } from '../support/fresh-process.js';
+import { fillDiskAfter } from '../support/full-disk.js';
 import { fixture } from '../support/needs.js';
-import { rectangleData } from '../support/scenes.js';
+import { hiddenChanges, ownDetector, randomLayers } from '../support/own-layers.js';
+import { rectangleData, withChangedPixel } from '../support/scenes.js';
 import { leastDetector, smallDetector } from '../support/small-detector.js';
 import { largestDifference, readJson } from '../support/tensors.js';
 
@@ -16,6 +18,14 @@ const data = rectangleData(12, 4);
 const brief = { epochs: 4, imageSize: 32, batchSize: 4, seed: 1, workers: 0 };
 const valuesOf = (model) => Promise.all(model.weights.map(async (weight) => [...(await weight.read().data())]));
 const untimed = ({ history }) => history.map((report) => ({ ...report, seconds: 0, dataSeconds: 0 }));
+
+/** Its saved form is the same each time, since it has no generated names. */
+function namedDetector() {
+  const image = tf.input({ name: 'image', shape: [null, null, 3] });
+  const stem = convBnAct({ name: 'stem', filters: 8, kernelSize: 5, strides: 8, seed: 1 });
+  const head = detectionHead({ name: 'head', classes: 2, stride: 8, anchors: [[14, 12]], seed: 1 });
+  return tf.model({ name: 'named', inputs: image, outputs: head.apply(stem.apply(image)) });
+}
 
 /** Runs until the given step, and no further. */
 async function interrupted(model, options, lastStep) {
@@ -99,22 +109,124 @@ describeBackends([FAST_BACKEND], (backend) => {
     expect(await valuesOf(finished)).toEqual(await valuesOf(whole));
   });
 
-  test('a full disk stops the run, and leaves the last good checkpoint', async () => {
+  test('wherever the disk fills up, the run resumes to the same files', async () => {
+    const options = { ...brief, epochs: 2, compile: false, resume: true };
+    const results = (folder) => ({ ...filesIn(folder), 'history.csv': 0, 'checkpoint.safetensors': 0, 'batch.png': 0 });
+    const whole = temporaryFolder();
+    await train(namedDetector(), data, { ...options, folder: whole });
+    // An epoch writes its checkpoint and two files for each model, and then reports, whose loss does not stop it.
+    for (const room of [0, 1, 2, 3, 4, 5, 6, 13, 15]) {
+      const folder = temporaryFolder();
+      const makeRoom = await fillDiskAfter(room);
+      await expect(train(namedDetector(), data, { ...options, folder })).rejects.toThrow(
+        /cannot be written .*no space/,
+      );
+      makeRoom();
+      await train(namedDetector(), data, { ...options, folder });
+      expect(results(folder), `after ${room} files`).toEqual(results(whole));
+    }
+  });
+
+  test('a run that was cut short in its first epoch resumes with its options, or starts anew with others', async () => {
+    for (const [given, epochs] of [
+      [{}, 4],
+      [{ ...brief, epochs: 1 }, 1],
+    ]) {
+      const folder = temporaryFolder();
+      await interrupted(leastDetector(), { ...brief, folder }, 1);
+      const { history } = await train(leastDetector(), data, { ...given, folder, resume: true, workers: 0 });
+      expect(history).toHaveLength(epochs);
+      expect(readJson(join(folder, 'settings.json'))).toMatchObject({ imageSize: 32, seed: 1 });
+    }
+  });
+
+  test("resuming restores a finished run's models and reports, and a plot that fails costs no other", async () => {
     const folder = temporaryFolder();
-    const handle = await open(fixture('checkpoint-v1/expected.json'));
-    await handle.close();
-    const checkpoint = () => readFileSync(join(folder, 'checkpoint.safetensors'));
-    let good;
-    const onEpoch = () => {
-      good = checkpoint();
-      vi.spyOn(Object.getPrototypeOf(handle), 'sync').mockRejectedValue(new Error('ENOSPC: no space left on device'));
+    // So high a rate that the last epoch is not the best.
+    const options = { ...brief, folder, resume: true, learningRate: 0.2, epochs: 6 };
+    const { bestEpoch } = await train(namedDetector(), data, options);
+    expect(bestEpoch).toBeLessThan(6);
+    const before = { ...filesIn(folder), 'loss.svg': undefined };
+    for (const name of ['last', 'history.csv', 'loss.svg', 'map.svg']) rmSync(join(folder, name), { recursive: true });
+    for (const name of readdirSync(join(folder, 'best'))) truncateSync(join(folder, 'best', name), 10);
+    mkdirSync(join(folder, 'loss.svg'));
+    const { warnings } = await train(namedDetector(), data, options);
+    expect(warnings).toContainEqual(expect.stringMatching(/loss.svg: cannot be written/));
+    expect(filesIn(folder)).toEqual(before);
+  });
+
+  test("a run without a sound checkpoint, and someone else's files, are refused and left as they are", async () => {
+    const run = temporaryFolder();
+    await train(leastDetector(), data, { ...brief, epochs: 1, folder: run });
+    const checkpoint = join(run, 'checkpoint.safetensors');
+    const refuses = async (folder, message) => {
+      const before = filesIn(folder);
+      await expect(train(leastDetector(), data, { folder, resume: true })).rejects.toThrow(message);
+      expect(filesIn(folder)).toEqual(before);
     };
-    onTestFinished(() => vi.restoreAllMocks());
+    const bytes = readFileSync(checkpoint);
+    writeFileSync(checkpoint, bytes.fill(0, bytes.length - 2000));
+    await refuses(run, /checkpoint.safetensors: cannot be resumed \(its checksum differs/);
+    rmSync(checkpoint);
+    await refuses(run, /without its checkpoint.safetensors.*overwrite best, last, history.csv/);
+    for (const text of ['{ "theme": "dark" }', 'null', ''])
+      await refuses(temporaryFolder({ 'settings.json': text }), /holds other files/);
+  });
+
+  test("a callback may save the model into the run's own folder", async () => {
+    const [folder, model] = [temporaryFolder(), leastDetector()];
+    await train(model, data, { ...brief, epochs: 1, folder, onEpoch: () => saveModel(model, folder) });
+    expect(await valuesOf(await loadModel(folder))).toEqual(await valuesOf(model));
+  });
+
+  test('a run that has lost its claim writes nothing more', async () => {
+    const folder = temporaryFolder();
+    let before;
+    const onEpoch = () => {
+      rmSync(join(folder, '.claim'), { recursive: true });
+      before = filesIn(folder);
+    };
     await expect(train(leastDetector(), data, { ...brief, folder, onEpoch })).rejects.toThrow(
-      /cannot be written .*no space left/,
+      /the claim on it is lost/,
     );
-    expect(checkpoint()).toEqual(good);
-    expect(readdirSync(folder, { recursive: true }).filter((name) => name.endsWith('.tmp'))).toEqual([]);
+    expect(filesIn(folder)).toEqual(before);
+  });
+
+  test('a run is not resumed with other code, wiring or pixels', async () => {
+    const options = { ...brief, epochs: 1, compile: false, folder: temporaryFolder(), resume: true };
+    const { history } = await train(ownDetector(), data, options);
+    for (const [change, message] of hiddenChanges)
+      await expect(train(ownDetector(change()), data, options)).rejects.toThrow(message);
+    const changed = { ...data, train: withChangedPixel(data.train, 7) };
+    await expect(train(ownDetector(), changed, options)).rejects.toThrow(/the pictures of data.train have changed/);
+    expect(await train(ownDetector({ seed: 2 }), data, { ...options, imageSize: [32, 32] })).toMatchObject({ history });
+  });
+
+  test('layers and pictures that draw random numbers are no change', async () => {
+    const options = { ...brief, epochs: 1, compile: false, folder: temporaryFolder(), resume: true };
+    let reads = 0;
+    const readPixels = () => ({ width: 80, height: 64, data: new Uint8Array(80 * 64 * 3).fill(++reads) });
+    const run = () =>
+      train(ownDetector({ middle: randomLayers() }), { ...data, train: [{ ...data.train[0], readPixels }] }, options);
+    const { history } = await run();
+    expect(await run()).toMatchObject({ history });
+  });
+
+  test('picture files may move, or be read by the caller, but not change', async () => {
+    const [first, moved] = [temporaryFolder(), temporaryFolder()];
+    cpSync(fixture('datasets/plain'), first, { recursive: true });
+    cpSync(first, moved, { recursive: true });
+    const options = { ...brief, epochs: 1, folder: temporaryFolder(), resume: true };
+    const run = (given) =>
+      train(createModel({ base: 'tiny', width: 0.02, classes: 3 }), given, { ...options, compile: false });
+    const { history } = await run(await loadDataset(first));
+    const again = await loadDataset(moved);
+    const ownReader = again.train.map((sample) => ({ ...sample, readPixels: () => sample.readPixels() }));
+    for (const given of [again, { ...again, train: ownReader }]) expect(await run(given)).toMatchObject({ history });
+
+    const { path, width, height } = again.val[0];
+    await writeImage(path, { width, height, data: new Uint8Array(width * height * 3).fill(7) });
+    await expect(run(await loadDataset(moved))).rejects.toThrow(/the pictures of data.val have changed/);
   });
 
   test('weights that overflow in the last step of an epoch are not stored', async () => {
@@ -139,13 +251,19 @@ describeBackends([FAST_BACKEND], (backend) => {
     await expect(again()).rejects.toThrow(/checkpoint.safetensors: cannot be resumed \(it is truncated/);
   });
 
-  test('a checkpoint in format 1 resumes to the weights that it led to when it was written', async () => {
-    const folder = temporaryFolder();
-    cpSync(fixture('checkpoint-v1/checkpoint.safetensors'), join(folder, 'checkpoint.safetensors'));
-    const model = leastDetector({ seed: 9 });
-    const { history } = await train(model, data, { folder, resume: true, workers: 0 });
-    const expected = readJson(fixture('checkpoint-v1/expected.json'));
-    expect(history.slice(0, 2)).toEqual(expected.history);
-    expect(largestDifference((await valuesOf(model)).flat(), expected.weights)).toBeLessThan(1e-4);
-  });
+  test.each([1, 2])(
+    'a checkpoint in format %i resumes to the weights that it led to when it was written',
+    async (version) => {
+      const folder = temporaryFolder();
+      cpSync(fixture(`checkpoint-v${version}/checkpoint.safetensors`), join(folder, 'checkpoint.safetensors'));
+      const model = leastDetector({ seed: 9 });
+      await expect(train(model, data, { folder, resume: true, protocol: 'voc' })).rejects.toThrow(
+        /protocol was "coco"/,
+      );
+      const { history } = await train(model, data, { folder, resume: true, workers: 0 });
+      const expected = readJson(fixture(`checkpoint-v${version}/expected.json`));
+      expect(history.slice(0, 2)).toEqual(expected.history);
+      expect(largestDifference((await valuesOf(model)).flat(), expected.weights)).toBeLessThan(1e-4);
+    },
+  );
 });

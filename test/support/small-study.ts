@@ -1,0 +1,28 @@
+import { ablate } from 'tfjs-detection-layers';
+import { rectangleData } from './scenes.js';
+import { leastDetector } from './small-detector.js';
+
+export const data = rectangleData(8, 6);
+export const brief = {
+  seeds: 2,
+  epochs: 2,
+  imageSize: 32,
+  batchSize: 4,
+  learningRate: 0.02,
+  compile: false,
+  workers: 0,
+};
+export const variants = { narrow: leastDetector, wide: ({ seed }) => leastDetector({ seed, filters: 16 }) };
+
+/** A study that takes a second, with the jobs that it started. */
+export async function study(options) {
+  const started = [];
+  const onJob = ({ variant, seed }) => started.push(`${variant} ${seed}`);
+  return { ...(await ablate({ variants, data, ...brief, onJob, ...options })), started };
+}
+
+/** A study's CSV, less the columns whose names match. */
+export function csvWithout(csv, pattern = /Second/) {
+  const lines = csv.split('\n').map((line) => line.split(','));
+  return lines.map((cells) => cells.filter((_, column) => !pattern.test(lines[0][column])));
+}
