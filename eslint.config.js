@@ -8,9 +8,10 @@ const FOLDERS = [
   'support',
   'boxes',
   'metrics',
-  'ops',
-  'backends',
+  'graph',
+  'targets',
   'layers',
+  'heads',
   'models',
   'weights',
   'compile',
@@ -35,7 +36,7 @@ function importRule(folder, index) {
       message: 'Only node/ may depend on Node.',
     });
   }
-  if (index < FOLDERS.indexOf('ops'))
+  if (index < FOLDERS.indexOf('graph'))
     patterns.push({ regex: '^@tensorflow/', message: 'The metrics must work without TensorFlow.js.' });
   return { files: [`src/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
 }

@@ -3,28 +3,28 @@
  * @module tfjs-detection-layers
  */
 // The bare import keeps registration in a bundle that only loads saved models.
-import './layers/register.js';
+import './models/register.js';
 
-export { bifpn, type BiFPNArgs } from './layers/bifpn.js';
-export { CBAM, cbam, type CBAMArgs } from './layers/cbam.js';
-export { ConvBnAct, convBnAct, type ConvBnActArgs } from './layers/conv-bn-act.js';
-export { CoordAttention, coordAttention, type CoordAttentionArgs } from './layers/coord-attention.js';
-export { type Anchors, DetectionHead, detectionHead, type DetectionHeadArgs } from './layers/detection-head.js';
-export { ELAN, elan, type ELANArgs, LELAN, lElan } from './layers/elan.js';
-export { GhostConv, ghostConv, type GhostConvArgs } from './layers/ghost-conv.js';
-export { registerLayers } from './layers/register.js';
-export { RepConv, repConv, type RepConvArgs } from './layers/rep-conv.js';
-export { SPPCSPC, sppcspc, type SPPCSPCArgs } from './layers/sppcspc.js';
-export { SqueezeExcite, squeezeExcite, type SqueezeExciteArgs } from './layers/squeeze-excite.js';
-export { LTM, lTm, LTMBi, lTmBi, Transition, transition, type TransitionArgs } from './layers/transition.js';
-export { WeightedFusion, weightedFusion, type WeightedFusionArgs } from './layers/weighted-fusion.js';
+export { bifpn, type BiFPNArgs } from './layers/fusion/bifpn.js';
+export { CBAM, cbam, type CBAMArgs } from './layers/attention/cbam.js';
+export { ConvBnAct, convBnAct, type ConvBnActArgs } from './layers/conv/conv-bn-act.js';
+export { CoordAttention, coordAttention, type CoordAttentionArgs } from './layers/attention/coord-attention.js';
+export { type Anchors, DetectionHead, detectionHead, type DetectionHeadArgs } from './heads/anchor/detection-head.js';
+export { ELAN, elan, type ELANArgs, LELAN, lElan } from './layers/aggregation/elan.js';
+export { GhostConv, ghostConv, type GhostConvArgs } from './layers/conv/ghost-conv.js';
+export { registerLayers } from './models/register.js';
+export { RepConv, repConv, type RepConvArgs } from './layers/conv/rep-conv.js';
+export { SPPCSPC, sppcspc, type SPPCSPCArgs } from './layers/aggregation/sppcspc.js';
+export { SqueezeExcite, squeezeExcite, type SqueezeExciteArgs } from './layers/attention/squeeze-excite.js';
+export { LTM, lTm, LTMBi, lTmBi, Transition, transition, type TransitionArgs } from './layers/sampling/transition.js';
+export { WeightedFusion, weightedFusion, type WeightedFusionArgs } from './layers/fusion/weighted-fusion.js';
 export { connect } from './layers/wiring.js';
 
 export { Block, type BlockArgs, type BlockOptions } from './layers/block.js';
 export type { ConvSettings, Initializer, Scope } from './layers/scope.js';
-export type { Activation } from './ops/activations.js';
-export type { Axis, Dim, Feature, Shape } from './ops/feature.js';
-export * as ops from './ops/primitives.js';
+export type { Activation } from './graph/primitives/activations.js';
+export type { Axis, Dim, Feature, Shape } from './graph/feature.js';
+export * as ops from './graph/ops.js';
 export { option, type Rule, type Rules } from './support/options.js';
 
 export { createModel } from './models/create-model.js';
@@ -37,11 +37,11 @@ export { loadModel, type ModelSource } from './weights/load-model.js';
 export { saveModel, type SaveOptions, toSafetensors } from './weights/save-model.js';
 export { type TransferReport, transferWeights } from './weights/transfer/transfer.js';
 
-export type { BackendInfo, BackendName } from './backends/choose.js';
-export { type BackendOptions, useBackend } from './backends/use-backend.js';
+export type { BackendInfo, BackendName } from './targets/choose.js';
+export { type BackendOptions, useBackend } from './targets/use-backend.js';
 export { compile, type CompiledModel, type CompileOptions } from './compile/compile.js';
 export type { Precision } from './support/float16.js';
-export { exportOnnx, type ExportOnnxOptions } from './compile/onnx/export.js';
+export { exportOnnx, type ExportOnnxOptions } from './compile/export-onnx.js';
 export type { Box, ImageSize, LabelledBox } from './boxes/box.js';
 export type { Dataset, PixelSource, Sample, SampleObject } from './data/dataset.js';
 export type { RgbImage } from './data/image.js';
@@ -66,12 +66,12 @@ export type { HostTensor } from './weights/arrays.js';
 export type { Augmentation } from './data/augment.js';
 export type { Metrics } from './metrics/summarize.js';
 export { evaluate, type EvaluateOptions, type Evaluation } from './training/evaluate.js';
-export { historyToCsv } from './training/history-csv.js';
-export type { LossTerms } from './training/loss/detection-loss.js';
-export type { LossSettings } from './training/loss/settings.js';
-export type { EpochReport, StepReport, TrainResult } from './training/reports.js';
-export type { TrainingData } from './training/run.js';
-export type { TrainOptions } from './training/options.js';
+export { historyToCsv } from './training/checkpoint/history-csv.js';
+export type { LossTerms } from './heads/anchor/detection-loss.js';
+export type { LossSettings } from './heads/anchor/settings.js';
+export type { EpochReport, StepReport, TrainResult } from './training/loop/reports.js';
+export type { TrainingData } from './training/loop/run.js';
+export type { TrainOptions } from './training/config/options.js';
 export { train } from './training/train.js';
 
 export { ablate, type Study } from './ablation/ablate.js';

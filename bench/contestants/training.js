@@ -1,8 +1,8 @@
 import { describeDetector } from '../../dist/esm/models/detector-info.js';
-import { createLearner } from '../../dist/esm/training/create-learner.js';
-import { planSteps } from '../../dist/esm/training/schedule.js';
-import { readTrainOptions } from '../../dist/esm/training/settings.js';
-import { trainStep } from '../../dist/esm/training/step.js';
+import { readTrainOptions } from '../../dist/esm/training/config/settings.js';
+import { planSteps } from '../../dist/esm/training/optim/schedule.js';
+import { createLearner } from '../../dist/esm/training/step/create-learner.js';
+import { trainStep } from '../../dist/esm/training/step/step.js';
 import { measure, settings } from '../measure.js';
 import { buildModel, randomImage, startBackend } from '../setup.js';
 

@@ -19,7 +19,9 @@ export function run(command, args, { cwd = root, env = {} } = {}) {
   });
   if (result.status === 0) return result.stdout.trim();
   const output = result.error?.message ?? `${result.stdout}${result.stderr}`.trim().slice(-600);
-  throw new Error(`${command} ${args[0]} ${result.signal ? `died of the signal ${result.signal}` : 'failed'}: ${output}`);
+  throw new Error(
+    `${command} ${args[0]} ${result.signal ? `died of the signal ${result.signal}` : 'failed'}: ${output}`,
+  );
 }
 
 export function attempt(action) {

@@ -5,10 +5,10 @@ import { classMatcher } from '../data/class-matching.js';
 import { checkSamples } from '../data/dataset.js';
 import { updateMetadata } from '../models/metadata.js';
 import { show } from '../support/options.js';
-import { freezeLayers } from '../training/freeze.js';
-import type { TrainOptions } from '../training/options.js';
-import { prepareData } from '../training/prepare-data.js';
-import { type LearningSettings, learningSettings, readTrainOptions } from '../training/settings.js';
+import type { TrainOptions } from '../training/config/options.js';
+import { prepareData } from '../training/config/prepare-data.js';
+import { type LearningSettings, learningSettings, readTrainOptions } from '../training/config/settings.js';
+import { freezeLayers } from '../training/loop/freeze.js';
 import type { Plan, ScoredSplit } from './plan.js';
 
 export async function withModel<T>(

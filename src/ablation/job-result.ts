@@ -1,7 +1,7 @@
 import { MetricsAccumulator } from '../metrics/accumulator.js';
 import type { ProtocolName } from '../metrics/protocols.js';
 import { BOX_STRIDE, type BoxList, CROWD, DIFFICULT } from '../metrics/records.js';
-import type { EpochReport } from '../training/reports.js';
+import type { EpochReport } from '../training/loop/reports.js';
 
 /** Of a study's files. Format 2 added failures, the pictures' hashes, and each seed's graph and starting weights. */
 export const FORMAT_VERSION = 2;

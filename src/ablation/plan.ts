@@ -6,8 +6,8 @@ import { checkShared, onTopOf } from '../models/idle-options.js';
 import type { ModelSpec, Variant } from '../models/spec.js';
 import { range } from '../support/numbers.js';
 import { option, readSome, Rule } from '../support/options.js';
-import type { TrainOptions } from '../training/options.js';
-import type { TrainingData } from '../training/run.js';
+import type { TrainOptions } from '../training/config/options.js';
+import type { TrainingData } from '../training/loop/run.js';
 
 /** Builds a new model for each job, from the study's `model` with the job's classes and seed. */
 export type ModelFactory = (spec: ModelSpec & { seed: number }) => tf.LayersModel | Promise<tf.LayersModel>;

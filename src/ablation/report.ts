@@ -1,10 +1,10 @@
+import { combineTerms } from '../heads/anchor/detection-loss.js';
 import { plotF1Curve, plotPrCurve } from '../metrics/plots/curves.js';
 import { type EpochFigures, plotLoss, plotMap } from '../metrics/plots/history.js';
 import { groupBy } from '../support/collections.js';
 import { messageOf } from '../support/errors.js';
 import { element, escape } from '../support/markup.js';
 import { mean } from '../support/numbers.js';
-import { combineTerms } from '../training/loss/detection-loss.js';
 import { describeJob, type Job, type ScoredSplit } from './plan.js';
 import type { StudyRow } from './summary.js';
 import type { TableCells } from './tables.js';

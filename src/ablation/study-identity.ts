@@ -3,10 +3,15 @@ import type * as tf from '@tensorflow/tfjs';
 import type { Sample } from '../data/dataset.js';
 import type { ProtocolName } from '../metrics/protocols.js';
 import { mapValues } from '../support/collections.js';
-import { describeSamples, identifyPictures, type Pictures, picturesDifference } from '../training/data-identity.js';
-import { asStored, firstDifference } from '../training/difference.js';
-import { comparable, describeLayers } from '../training/identity.js';
-import type { LearningSettings } from '../training/settings.js';
+import {
+  describeSamples,
+  identifyPictures,
+  type Pictures,
+  picturesDifference,
+} from '../training/checkpoint/data-identity.js';
+import { asStored, firstDifference } from '../training/checkpoint/difference.js';
+import { comparable, describeLayers } from '../training/checkpoint/identity.js';
+import type { LearningSettings } from '../training/config/settings.js';
 import { type CheckedVariant, checkSizes, checkVariant, settingsOf, withModel } from './check-variants.js';
 import type { Plan, ScoredSplit } from './plan.js';
 import { commonStart, identifyStart, type Start, type VariantIdentity } from './variant-identity.js';

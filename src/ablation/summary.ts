@@ -2,7 +2,7 @@ import { compareModels, type Difference } from '../metrics/bootstrap.js';
 import type { Metrics } from '../metrics/summarize.js';
 import { groupBy } from '../support/collections.js';
 import { mean, sum, variance } from '../support/numbers.js';
-import type { EpochReport } from '../training/reports.js';
+import type { EpochReport } from '../training/loop/reports.js';
 import { accumulatorOf, type JobFailure, type JobResult } from './job-result.js';
 
 /** A figure over several seeds. */

@@ -2,12 +2,17 @@
 import type * as tf from '@tensorflow/tfjs';
 import type { ImageSize } from '../boxes/box.js';
 import { leafLayers } from '../models/walk.js';
-import { keysOf } from '../training/checkpoint.js';
-import { firstDifference } from '../training/difference.js';
-import { graphDifference, type GraphIdentity, identifyGraph, withoutRandomProbes } from '../training/graph-identity.js';
-import { comparable } from '../training/identity.js';
-import type { LearningOptions } from '../training/options.js';
-import { isClose, type Sketch, sketchOf } from '../training/sketch.js';
+import { keysOf } from '../training/checkpoint/checkpoint.js';
+import { firstDifference } from '../training/checkpoint/difference.js';
+import {
+  graphDifference,
+  type GraphIdentity,
+  identifyGraph,
+  withoutRandomProbes,
+} from '../training/checkpoint/graph-identity.js';
+import { comparable } from '../training/checkpoint/identity.js';
+import { isClose, type Sketch, sketchOf } from '../training/checkpoint/sketch.js';
+import type { LearningOptions } from '../training/config/options.js';
 import { readValues } from '../weights/model-weights.js';
 
 /** A factory may compute weights, as in fusing, and backends round differently. */

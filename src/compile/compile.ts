@@ -1,15 +1,15 @@
 import * as tf from '@tensorflow/tfjs';
-import { showShape } from '../ops/feature.js';
+import { showShape } from '../graph/feature.js';
+import { optimize } from '../graph/passes/optimize.js';
+import { Unsupported } from '../graph/unsupported.js';
 import { type Precision, precisionRule } from '../support/float16.js';
 import { option, readOptions, Rule } from '../support/options.js';
+import type { Executable } from '../targets/executable.js';
+import { lowerToOps } from '../targets/portable/op-by-op.js';
+import { lowerToTensorflow } from '../targets/tensorflow/lower.js';
+import { lowerToWebgpu } from '../targets/webgpu/compile/lower.js';
 import { checkWeights } from '../weights/model-weights.js';
-import type { Executable } from './executable.js';
-import { lowerToOps } from './op-by-op.js';
-import { optimize } from './passes/optimize.js';
-import { lowerToTensorflow } from './tensorflow/lower.js';
 import { type Graph, traceModel } from './trace.js';
-import { Unsupported } from './unsupported.js';
-import { lowerToWebgpu } from './webgpu/lower.js';
 
 /** The options of `compile`. */
 export interface CompileOptions {

@@ -1,9 +1,9 @@
 // The stock layers that slide a window, as primitives.
 import * as tf from '@tensorflow/tfjs';
-import { Feature, type Padding, type Weight } from '../ops/feature.js';
-import { convFeature, convOutputShape, samePadding } from '../ops/shapes.js';
+import { Feature, type Padding, type Weight } from '../graph/feature.js';
+import { convFeature, convOutputShape, samePadding } from '../graph/shapes.js';
+import { Unsupported } from '../graph/unsupported.js';
 import type { Lowering, StockLayer } from './stock-layer.js';
-import { Unsupported } from './unsupported.js';
 
 const NO_PADDING: Padding = [
   [0, 0],

@@ -1,8 +1,8 @@
 import type * as tf from '@tensorflow/tfjs';
-import type { Activation } from '../ops/activations.js';
-import { Feature, type StoredWeight, storedWeight } from '../ops/feature.js';
-import { activate } from '../ops/primitives.js';
-import { Unsupported } from './unsupported.js';
+import { Feature, type StoredWeight, storedWeight } from '../graph/feature.js';
+import { activate } from '../graph/ops.js';
+import type { Activation } from '../graph/primitives/activations.js';
+import { Unsupported } from '../graph/unsupported.js';
 
 /** Restates a stock layer in primitives. Tensors of rank 2 and 3 come and go with leading sides of 1. */
 export type Lowering = (layer: StockLayer, inputs: Feature[]) => Feature;

@@ -1,12 +1,12 @@
 // The layers of `tf.layers` that can be compiled, by class name.
 import * as tf from '@tensorflow/tfjs';
-import { LEAKY_SLOPE } from '../ops/activations.js';
-import { Feature, type Norm } from '../ops/feature.js';
-import * as ops from '../ops/primitives.js';
-import { vectorFeature } from '../ops/shapes.js';
+import { Feature, type Norm } from '../graph/feature.js';
+import * as ops from '../graph/ops.js';
+import { LEAKY_SLOPE } from '../graph/primitives/activations.js';
+import { vectorFeature } from '../graph/shapes.js';
+import { Unsupported } from '../graph/unsupported.js';
 import { pointwise, stockConvolutions } from './stock-convolutions.js';
 import type { Lowering, StockLayer } from './stock-layer.js';
-import { Unsupported } from './unsupported.js';
 
 const scaled = (x: Feature, factor: number): Feature =>
   ops.multiply(x, vectorFeature({ shape: [1], read: () => tf.tensor1d([factor]) }));

@@ -1,10 +1,10 @@
 import type * as tf from '@tensorflow/tfjs';
+import { type Feature, inputFeature, type Shape } from '../graph/feature.js';
+import { Unsupported } from '../graph/unsupported.js';
 import { isBlock } from '../layers/block.js';
 import { outputShapes, walkModel } from '../models/walk.js';
-import { type Feature, inputFeature, type Shape } from '../ops/feature.js';
 import { StockLayer } from './stock-layer.js';
 import { RANDOM_LAYERS, stockLowerings } from './stock-lowerings.js';
-import { Unsupported } from './unsupported.js';
 
 /** A whole model as primitives, for one input shape. */
 export interface Graph {

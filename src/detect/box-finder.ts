@@ -2,17 +2,17 @@ import * as tf from '@tensorflow/tfjs';
 import type { Size } from '../boxes/box.js';
 import { compile, type CompiledModel } from '../compile/compile.js';
 import { type RgbImage, stackImages } from '../data/image.js';
+import { decodeHeads, readHeads } from '../heads/anchor/decode.js';
 import type { DetectorInfo } from '../models/detector-info.js';
-import { withDeviceErrors } from '../ops/webgpu/device.js';
 import { nextTurn } from '../support/event-loop.js';
 import { range } from '../support/numbers.js';
+import { type Decoder, webgpuDecoder } from '../targets/webgpu/decode.js';
+import { withDeviceErrors } from '../targets/webgpu/device.js';
 import { checkWeights } from '../weights/model-weights.js';
-import { decodeHeads, readHeads } from './decode.js';
 import type { Frame } from './frames.js';
 import type { Candidates } from './scan.js';
 import type { FinderSettings } from './settings.js';
 import { isTensor } from './sources.js';
-import { type Decoder, webgpuDecoder } from './webgpu-decode.js';
 
 function batchOf(frames: readonly Frame[]): tf.Tensor {
   const upload = (images: RgbImage[]): tf.Tensor => {

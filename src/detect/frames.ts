@@ -2,6 +2,7 @@ import * as tf from '@tensorflow/tfjs';
 import { type ImageSize, type Size, sizeOf } from '../boxes/box.js';
 import { asRgb, type RgbImage } from '../data/image.js';
 import { applyLetterbox, type Letterbox, type LetterboxOptions, planLetterbox } from '../data/letterbox.js';
+import { fitsTexture, letterboxOnDevice } from '../targets/webgpu/letterbox.js';
 import {
   browserPixels,
   browserSize,
@@ -11,7 +12,6 @@ import {
   pictureOf,
   withBitmap,
 } from './sources.js';
-import { fitsTexture, letterboxOnDevice } from './webgpu-letterbox.js';
 
 /** A letterboxed picture, and the way back to its source. Whoever makes one with a tensor disposes that. */
 export interface Frame {

@@ -3,15 +3,15 @@ import * as tf from '@tensorflow/tfjs';
 import { boxAround, type ImageSize, iou, type LabelledBox } from '../boxes/box.js';
 import { BOX_FIELDS } from '../boxes/nms.js';
 import { boxInSource, type Letterbox } from '../data/letterbox.js';
-import { decodeBox, type Head, offsetOf, readHeads } from '../detect/decode.js';
 import { classIdRule } from '../detect/settings.js';
 import type { ImageSource } from '../detect/sources.js';
+import { takeValues } from '../graph/tensors.js';
+import { decodeBox, type Head, offsetOf, readHeads } from '../heads/anchor/decode.js';
 import { describeDetector, headsOf, imageSizeRule } from '../models/detector-info.js';
 import { leafLayers, runLayer, walkModel } from '../models/walk.js';
-import { takeValues } from '../ops/tensors.js';
-import { withDeviceErrors } from '../ops/webgpu/device.js';
 import { largest, range, sigmoid } from '../support/numbers.js';
 import { option, readOptions } from '../support/options.js';
+import { withDeviceErrors } from '../targets/webgpu/device.js';
 import { checkWeights } from '../weights/model-weights.js';
 import { type HeatMap, type Input, inputOf, overSource } from './heat-map.js';
 

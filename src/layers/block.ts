@@ -1,10 +1,17 @@
 import * as tf from '@tensorflow/tfjs';
-import { type Feature, inputFeature, type Shape, showShape, type StoredWeight, storedWeight } from '../ops/feature.js';
-import { runFeatures } from '../ops/run.js';
+import {
+  type Feature,
+  inputFeature,
+  type Shape,
+  showShape,
+  type StoredWeight,
+  storedWeight,
+} from '../graph/feature.js';
 import { messageOf } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { option, readOptions, readSome, type Rules, show } from '../support/options.js';
 import { deriveSeed, Random, randomSeed } from '../support/random.js';
+import { runFeatures } from '../targets/portable/run.js';
 import { adopt, markedLosses } from './containers.js';
 import { Scope, type WeightDeclaration } from './scope.js';
 import { shapeList } from './wiring.js';

@@ -1,6 +1,6 @@
-import { type Activation, ACTIVATIONS } from '../ops/activations.js';
-import { Feature, type Norm, type StoredWeight } from '../ops/feature.js';
-import { centredPadding, convFeature, convOutChannels, vectorFeature } from '../ops/shapes.js';
+import { Feature, type Norm, type StoredWeight } from '../graph/feature.js';
+import { type Activation, ACTIVATIONS } from '../graph/primitives/activations.js';
+import { centredPadding, convFeature, convOutChannels, vectorFeature } from '../graph/shapes.js';
 import { option, readOptions, Rule } from '../support/options.js';
 
 /** Gives the starting value of a weight's element. */

@@ -1,6 +1,6 @@
 // The three YOLOv7 layouts at full width. Lists run from the finest level to the coarsest.
-import type { Anchors } from '../layers/detection-head.js';
-import type { Activation } from '../ops/activations.js';
+import type { Activation } from '../graph/primitives/activations.js';
+import type { Anchors } from '../heads/anchor/detection-head.js';
 
 export type ElanWidths = readonly [hidden: number, stack: number, out: number];
 

@@ -1,10 +1,10 @@
 import * as tf from '@tensorflow/tfjs';
-import { cbam } from '../layers/cbam.js';
-import { coordAttention } from '../layers/coord-attention.js';
-import { HalvingPool } from '../layers/halving-pool.js';
-import { sppcspc, TinySPP } from '../layers/sppcspc.js';
-import { squeezeExcite } from '../layers/squeeze-excite.js';
-import { transition } from '../layers/transition.js';
+import { sppcspc, TinySPP } from '../layers/aggregation/sppcspc.js';
+import { cbam } from '../layers/attention/cbam.js';
+import { coordAttention } from '../layers/attention/coord-attention.js';
+import { squeezeExcite } from '../layers/attention/squeeze-excite.js';
+import { HalvingPool } from '../layers/sampling/halving-pool.js';
+import { transition } from '../layers/sampling/transition.js';
 import { connect } from '../layers/wiring.js';
 import type { Blueprint } from './blueprint.js';
 import { efficientNetB0, mobileNetV3Large } from './mobile-backbones.js';

@@ -1,8 +1,8 @@
 import type * as tf from '@tensorflow/tfjs';
-import { convBnAct, type ConvUnit } from '../layers/conv-bn-act.js';
-import { elan, type ELANArgs } from '../layers/elan.js';
+import type { Activation } from '../graph/primitives/activations.js';
+import { elan, type ELANArgs } from '../layers/aggregation/elan.js';
+import { convBnAct, type ConvUnit } from '../layers/conv/conv-bn-act.js';
 import { connect } from '../layers/wiring.js';
-import type { Activation } from '../ops/activations.js';
 import { deriveSeed } from '../support/random.js';
 import { type Architecture, architectures, type ElanWidths } from './architectures.js';
 import { type FullSpec, LEVELS, type PartFactory } from './spec.js';

@@ -1,6 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
-import { detectionHead } from '../layers/detection-head.js';
-import { repConv } from '../layers/rep-conv.js';
+import { detectionHead } from '../heads/anchor/detection-head.js';
+import { repConv } from '../layers/conv/rep-conv.js';
 import { connect } from '../layers/wiring.js';
 import { classNames } from '../support/classes.js';
 import { mapValues } from '../support/collections.js';

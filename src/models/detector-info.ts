@@ -1,6 +1,6 @@
 import type * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sidesRule, sizeOf } from '../boxes/box.js';
-import { type Anchors, DetectionHead, type DetectionHeadArgs, isHead } from '../layers/detection-head.js';
+import { type Anchors, DetectionHead, type DetectionHeadArgs, isHead } from '../heads/anchor/detection-head.js';
 import { classNames } from '../support/classes.js';
 import { largest } from '../support/numbers.js';
 import { option, Rule } from '../support/options.js';

@@ -1,9 +1,9 @@
 // MobileNetV3-Large and EfficientNet-B0 without their classifiers. The LTCB paper does not say where it taps them,
 // so we take the last block at each of the strides 8, 16 and 32.
 import type * as tf from '@tensorflow/tfjs';
-import { InvertedResidual, type InvertedResidualArgs } from '../layers/inverted-residual.js';
+import type { Activation } from '../graph/primitives/activations.js';
+import { InvertedResidual, type InvertedResidualArgs } from '../layers/conv/inverted-residual.js';
 import { connect } from '../layers/wiring.js';
-import type { Activation } from '../ops/activations.js';
 import { range } from '../support/numbers.js';
 import type { Blueprint } from './blueprint.js';
 

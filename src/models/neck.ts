@@ -1,10 +1,10 @@
 import * as tf from '@tensorflow/tfjs';
-import { bifpn } from '../layers/bifpn.js';
-import { convBnAct } from '../layers/conv-bn-act.js';
-import { ghostConv } from '../layers/ghost-conv.js';
-import { transition } from '../layers/transition.js';
-import { Upsample } from '../layers/upsample.js';
-import { weightedFusion } from '../layers/weighted-fusion.js';
+import { convBnAct } from '../layers/conv/conv-bn-act.js';
+import { ghostConv } from '../layers/conv/ghost-conv.js';
+import { bifpn } from '../layers/fusion/bifpn.js';
+import { weightedFusion } from '../layers/fusion/weighted-fusion.js';
+import { transition } from '../layers/sampling/transition.js';
+import { Upsample } from '../layers/sampling/upsample.js';
 import { connect } from '../layers/wiring.js';
 import { range } from '../support/numbers.js';
 import type { ElanWidths } from './architectures.js';

@@ -1,8 +1,8 @@
 import type * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sidesRule, sizeOf } from '../boxes/box.js';
+import { countMacs } from '../graph/cost.js';
+import { inputFeature } from '../graph/feature.js';
 import { isBlock } from '../layers/block.js';
-import { countMacs } from '../ops/cost.js';
-import { inputFeature } from '../ops/feature.js';
 import { product, sum } from '../support/numbers.js';
 import { option, readOptions } from '../support/options.js';
 import { readMetadata } from './metadata.js';

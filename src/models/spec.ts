@@ -1,6 +1,6 @@
 import type * as tf from '@tensorflow/tfjs';
-import { type Anchors, anchorsRule } from '../layers/detection-head.js';
-import { type Activation, ACTIVATIONS } from '../ops/activations.js';
+import { type Activation, ACTIVATIONS } from '../graph/primitives/activations.js';
+import { type Anchors, anchorsRule } from '../heads/anchor/detection-head.js';
 import { type Classes, classesRule } from '../support/classes.js';
 import { option, readOptions } from '../support/options.js';
 import { randomSeed } from '../support/random.js';

@@ -1,7 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
+import { type Feature, inputFeature } from '../graph/feature.js';
 import type { Block } from '../layers/block.js';
 import { shapeList } from '../layers/wiring.js';
-import { type Feature, inputFeature } from '../ops/feature.js';
 import { inDependencyOrder } from '../support/graph.js';
 
 /**

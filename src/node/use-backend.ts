@@ -1,7 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
-import { type BackendInfo, type BackendName, chooseBackend } from '../backends/choose.js';
-import { loadWasm, loadWebgpu } from '../backends/loaders.js';
 import { peerError } from '../support/errors.js';
+import { type BackendInfo, type BackendName, chooseBackend } from '../targets/choose.js';
+import { loadWasm, loadWebgpu } from '../targets/loaders.js';
 import { Addon } from './addon.js';
 
 async function loadDawn(): Promise<void> {

@@ -1,15 +1,15 @@
 import type * as tf from '@tensorflow/tfjs';
 import { type Folder, hostFor } from '../support/host.js';
 import { option, readSome, signalRule } from '../support/options.js';
-import { firstDifference } from './difference.js';
-import { freezeLayers } from './freeze.js';
-import { comparable, identifyRun, runDifference, type RunInputs, storedSettings } from './identity.js';
-import type { TrainOptions } from './options.js';
-import { prepareData } from './prepare-data.js';
-import type { TrainResult } from './reports.js';
-import { Run, type TrainingData } from './run.js';
-import { RunFolder } from './run-folder.js';
-import { readTrainOptions } from './settings.js';
+import { firstDifference } from './checkpoint/difference.js';
+import { comparable, identifyRun, runDifference, type RunInputs, storedSettings } from './checkpoint/identity.js';
+import { RunFolder } from './checkpoint/run-folder.js';
+import type { TrainOptions } from './config/options.js';
+import { prepareData } from './config/prepare-data.js';
+import { readTrainOptions } from './config/settings.js';
+import { freezeLayers } from './loop/freeze.js';
+import type { TrainResult } from './loop/reports.js';
+import { Run, type TrainingData } from './loop/run.js';
 
 /** An option that is not given keeps the value that the run began with, such as its random seed. */
 function withStored(stored: TrainOptions, given: TrainOptions): TrainOptions {

@@ -1,7 +1,7 @@
 // Loads TensorFlow.js's own format, with the checks that `tf.loadLayersModel` lacks.
 import * as tf from '@tensorflow/tfjs';
-import { registerLayers } from '../layers/register.js';
 import { metadataIn } from '../models/metadata.js';
+import { registerLayers } from '../models/register.js';
 import { joinBytes } from '../support/bytes.js';
 import { product, sum } from '../support/numbers.js';
 import { isCount } from './arrays.js';

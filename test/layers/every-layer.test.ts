@@ -1,7 +1,7 @@
 // What every layer must do. A new layer needs one row in support/layer-table.ts.
 import * as tf from '@tensorflow/tfjs';
 import { describe, expect, test } from 'vitest';
-import { layerClasses } from '../../src/layers/register.js';
+import { layerClasses } from '../../src/models/register.js';
 import { ALL_BACKENDS, describeBackends } from '../support/backends.js';
 import { layerTable, modelOf } from '../support/layer-table.js';
 import { expectClose, expectNoLeak, randomTensor, readWeights, scrambleWeights } from '../support/tensors.js';

@@ -2,7 +2,7 @@ import * as tf from '@tensorflow/tfjs';
 import { profile } from 'tfjs-detection-layers';
 import { loadModel } from 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
-import { decodeHeads, readHeads } from '../../src/detect/decode.js';
+import { decodeHeads, readHeads } from '../../src/heads/anchor/decode.js';
 import { describeDetector } from '../../src/models/detector-info.js';
 import { readMetadata } from '../../src/models/metadata.js';
 import { ALL_BACKENDS, describeBackends } from '../support/backends.js';

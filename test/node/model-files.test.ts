@@ -4,7 +4,7 @@ import * as tf from '@tensorflow/tfjs';
 import { createDetector, createModel, presets, toSafetensors } from 'tfjs-detection-layers';
 import { loadModel, saveModel } from 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
-import { layerClasses } from '../../src/layers/register.js';
+import { layerClasses } from '../../src/models/register.js';
 import { calibrate } from '../support/compiling.js';
 import { filesIn, temporaryFolder } from '../support/folders.js';
 import { inFreshProcess } from '../support/fresh-process.js';

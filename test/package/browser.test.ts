@@ -56,6 +56,6 @@ test('a bundle of the metrics holds no TensorFlow.js', async () => {
 
 test('a bundle of one layer registers all of them, and holds nothing of training or compiling', async () => {
   const files = await bundledFiles("export { cbam } from './src/index.ts';");
-  expect(files).toContain('src/layers/register.ts');
+  expect(files).toContain('src/models/register.ts');
   expect(files.filter((file) => /training|compile|node_modules|backend-/.test(file))).toEqual([]);
 });

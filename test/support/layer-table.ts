@@ -1,11 +1,11 @@
 import * as tf from '@tensorflow/tfjs';
 import * as library from 'tfjs-detection-layers';
 import { Eca } from '../../examples/custom-layer/eca.js';
-import { BiFPNNode } from '../../src/layers/bifpn-node.js';
-import { HalvingPool } from '../../src/layers/halving-pool.js';
-import { InvertedResidual } from '../../src/layers/inverted-residual.js';
-import { TinySPP } from '../../src/layers/sppcspc.js';
-import { Upsample } from '../../src/layers/upsample.js';
+import { TinySPP } from '../../src/layers/aggregation/sppcspc.js';
+import { InvertedResidual } from '../../src/layers/conv/inverted-residual.js';
+import { BiFPNNode } from '../../src/layers/fusion/bifpn-node.js';
+import { HalvingPool } from '../../src/layers/sampling/halving-pool.js';
+import { Upsample } from '../../src/layers/sampling/upsample.js';
 
 const MAP = [6, 8, 8];
 const HALF = [3, 4, 8];

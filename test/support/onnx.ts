@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import * as tf from '@tensorflow/tfjs';
 import { exportOnnx } from 'tfjs-detection-layers';
 import { expect } from 'vitest';
-import { decodeHeads, readHeads } from '../../src/detect/decode.js';
+import { decodeHeads, readHeads } from '../../src/heads/anchor/decode.js';
 import { describeDetector } from '../../src/models/detector-info.js';
 import { randomTensor } from './tensors.js';
 

@@ -1,7 +1,7 @@
 import { boxAround, iou } from '../../src/boxes/box.js';
-import { decodeBox } from '../../src/detect/decode.js';
+import { decodeBox } from '../../src/heads/anchor/decode.js';
+import { classCosts } from '../../src/heads/anchor/ota.js';
 import { range, sum } from '../../src/support/numbers.js';
-import { classCosts } from '../../src/training/loss/ota.js';
 
 /** SimOTA as it is defined: every box against every candidate. */
 export function plainOta(heads, candidates, targets) {

@@ -1,7 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { connect, convBnAct, train } from 'tfjs-detection-layers';
 import { expect, test } from 'vitest';
-import { freezeLayers } from '../../src/training/freeze.js';
+import { freezeLayers } from '../../src/training/loop/freeze.js';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { rectangleData } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';

@@ -1,11 +1,11 @@
 import * as tf from '@tensorflow/tfjs';
 import { convBnAct, weightedFusion } from 'tfjs-detection-layers';
 import { expect, test } from 'vitest';
-import { MovingAverage } from '../../src/training/moving-average.js';
-import { Optimizer } from '../../src/training/optimizer.js';
-import { planSteps } from '../../src/training/schedule.js';
-import { Tape } from '../../src/training/tape.js';
-import { orthogonalize } from '../../src/training/update-rules.js';
+import { MovingAverage } from '../../src/training/optim/moving-average.js';
+import { Optimizer } from '../../src/training/optim/optimizer.js';
+import { planSteps } from '../../src/training/optim/schedule.js';
+import { orthogonalize } from '../../src/training/optim/update-rules.js';
+import { Tape } from '../../src/training/step/tape.js';
 import { describeBackends } from '../support/backends.js';
 import { smallDetector } from '../support/small-detector.js';
 import { expectClose, expectNoLeak, largestDifference, randomTensor, readWeights } from '../support/tensors.js';

@@ -2,7 +2,7 @@ import 'tfjs-detection-layers/node';
 import * as tf from '@tensorflow/tfjs';
 import { createDetector, train, yolov7, yolov7Tiny } from 'tfjs-detection-layers';
 import { expect, test } from 'vitest';
-import { readTrainOptions } from '../../src/training/settings.js';
+import { readTrainOptions } from '../../src/training/config/settings.js';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { inFreshProcess } from '../support/fresh-process.js';
 import { rectangleData } from '../support/scenes.js';

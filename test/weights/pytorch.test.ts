@@ -7,7 +7,7 @@ import { loadDataset, loadModel } from 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
 import { readMetadata } from '../../src/models/metadata.js';
 import { joinBytes } from '../../src/support/bytes.js';
-import { unfoldNorms } from '../../src/training/unfold.js';
+import { unfoldNorms } from '../../src/training/loop/unfold.js';
 import { transpose } from '../../src/weights/layout.js';
 import { readTorchFile } from '../../src/weights/pytorch/checkpoint.js';
 import { officialNames } from '../../src/weights/pytorch/official-names.js';

@@ -1,4 +1,4 @@
-import type { Activation } from '../../ops/activations.js';
+import type { Activation } from '../../graph/primitives/activations.js';
 import type { HostTensor } from '../arrays.js';
 import { TorchArchive } from './archive.js';
 import { attribute, entriesOf, type PythonObject } from './pickle.js';

@@ -1,8 +1,8 @@
 import type * as tf from '@tensorflow/tfjs';
+import { valueCount } from '../../graph/tensors.js';
 import { FOLDED_VARIANCE } from '../../layers/scope.js';
 import { createModel } from '../../models/create-model.js';
 import { updateMetadata } from '../../models/metadata.js';
-import { valueCount } from '../../ops/tensors.js';
 import type { HostTensor } from '../arrays.js';
 import { recordFolded } from '../folded-norms.js';
 import { transpose } from '../layout.js';

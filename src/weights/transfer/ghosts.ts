@@ -2,12 +2,12 @@
 // are. A cheap channel sees just one of those, so it cannot become the channel whose place it takes: it starts at that
 // channel's mean, where the layers after it expect it, and follows its primary channel only a little.
 import * as tf from '@tensorflow/tfjs';
+import type { Activation } from '../../graph/primitives/activations.js';
+import { takeValues } from '../../graph/tensors.js';
 import { NORM_EPSILON } from '../../layers/scope.js';
 import { leafLayers } from '../../models/walk.js';
-import type { Activation } from '../../ops/activations.js';
-import { convNormAct } from '../../ops/conv-norm-act.js';
-import { takeValues } from '../../ops/tensors.js';
 import { range, sum } from '../../support/numbers.js';
+import { convNormAct } from '../../targets/portable/conv-norm-act.js';
 import type { Filling } from './filling.js';
 
 const NORM_WEIGHTS = ['gamma', 'beta', 'moving_mean', 'moving_variance'];

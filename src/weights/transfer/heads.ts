@@ -1,6 +1,6 @@
 import type * as tf from '@tensorflow/tfjs';
 import { BOX_FIELDS } from '../../boxes/nms.js';
-import { DetectionHead, isHead } from '../../layers/detection-head.js';
+import { DetectionHead, isHead } from '../../heads/anchor/detection-head.js';
 import { headsOf, setAnchors } from '../../models/detector-info.js';
 import { readMetadata } from '../../models/metadata.js';
 import { leafLayers } from '../../models/walk.js';

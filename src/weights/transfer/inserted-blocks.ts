@@ -1,9 +1,9 @@
 // New attention and fusion start as constant factors, which the convolutions after them then undo.
 import * as tf from '@tensorflow/tfjs';
+import type { Feature, StoredWeight, Weight } from '../../graph/feature.js';
 import { type Block, isBlock } from '../../layers/block.js';
-import { FUSION_EPSILON } from '../../layers/weighted-fusion.js';
+import { FUSION_EPSILON } from '../../layers/fusion/weighted-fusion.js';
 import { leafLayers, traceAsWired } from '../../models/walk.js';
-import type { Feature, StoredWeight, Weight } from '../../ops/feature.js';
 import { readValues, writeValues } from '../model-weights.js';
 import type { Filling } from './filling.js';
 

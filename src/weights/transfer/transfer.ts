@@ -1,8 +1,8 @@
 import type * as tf from '@tensorflow/tfjs';
-import { isHead } from '../../layers/detection-head.js';
+import { valueCount } from '../../graph/tensors.js';
+import { isHead } from '../../heads/anchor/detection-head.js';
 import { readMetadata, updateMetadata } from '../../models/metadata.js';
 import { leafLayers } from '../../models/walk.js';
-import { valueCount } from '../../ops/tensors.js';
 import { sum } from '../../support/numbers.js';
 import type { HostTensor } from '../arrays.js';
 import { foldedVariances, recordFolded } from '../folded-norms.js';

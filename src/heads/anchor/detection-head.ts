@@ -1,0 +1,68 @@
+// One level of YOLOv7's anchor-based head (Wang et al., 2022), with YOLOR's implicit vectors.
+import type * as tf from '@tensorflow/tfjs';
+import { BOX_FIELDS } from '../../boxes/nms.js';
+import type { Feature } from '../../graph/feature.js';
+import * as ops from '../../graph/ops.js';
+import { Block, type BlockArgs } from '../../layers/block.js';
+import type { Scope } from '../../layers/scope.js';
+import { option, type Rule } from '../../support/options.js';
+
+/** The [width, height] of each anchor of one level, in pixels. */
+export type Anchors = readonly (readonly number[])[];
+
+export const anchorsRule: Rule<Anchors> = option.list(option.list(option.positive(), 2));
+
+/** The options of `detectionHead`. */
+export interface DetectionHeadArgs extends BlockArgs {
+  /** How many classes there are. */
+  classes: number;
+  anchors: Anchors;
+  /** Image pixels per cell of this level. */
+  stride: number;
+}
+
+/** The class behind {@link detectionHead}. */
+export class DetectionHead extends Block<DetectionHeadArgs> {
+  static readonly className: string = 'DetectionHead';
+
+  constructor(args: DetectionHeadArgs) {
+    super(args, { classes: option.integer(), anchors: anchorsRule, stride: option.integer() });
+  }
+
+  /** The anchors that decoding uses. */
+  get anchors(): Anchors {
+    return this.options.anchors;
+  }
+
+  /** Replaces them with as many others, as `train` does when it refits them. */
+  set anchors(anchors: Anchors) {
+    const { length } = this.anchors;
+    if (!anchorsRule.accepts(anchors) || anchors.length !== length)
+      throw this.error(`anchors must be ${length} pairs of positive numbers`);
+    this.options.anchors = anchors;
+  }
+
+  protected forward(scope: Scope, [x]: Feature[]): Feature {
+    const { classes, anchors, stride } = this.options;
+    const fields = BOX_FIELDS + classes;
+    const filters = anchors.length * fields;
+    // The starting biases expect about 8 objects in a 640-pixel image, spread evenly over the classes.
+    const prior = (channel: number): number => {
+      const field = channel % fields;
+      if (field < 4) return 0;
+      return Math.log(field === 4 ? 8 / (640 / stride) ** 2 : 0.6 / (classes - 0.99));
+    };
+    const shift = scope.vector('implicit_add', x.channels, (random) => random.normal(0, 0.02));
+    const logits = scope.at('conv').conv(ops.add(x, shift), { filters, bias: prior });
+    return ops.multiply(
+      logits,
+      scope.vector('implicit_multiply', filters, (random) => random.normal(1, 0.02)),
+    );
+  }
+}
+
+/** Gives each anchor of each cell the logits (x, y, width, height, objectness, classes...). */
+export const detectionHead = (args: DetectionHeadArgs): DetectionHead => new DetectionHead(args);
+
+export const isHead = (layer: tf.layers.Layer | null): layer is DetectionHead =>
+  layer?.getClassName() === DetectionHead.className;

@@ -1,0 +1,47 @@
+import * as tf from '@tensorflow/tfjs';
+import { DetectionHead } from '../heads/anchor/detection-head.js';
+import { ELAN, LELAN } from '../layers/aggregation/elan.js';
+import { SPPCSPC, TinySPP } from '../layers/aggregation/sppcspc.js';
+import { CBAM } from '../layers/attention/cbam.js';
+import { CoordAttention } from '../layers/attention/coord-attention.js';
+import { SqueezeExcite } from '../layers/attention/squeeze-excite.js';
+import { ConvBnAct } from '../layers/conv/conv-bn-act.js';
+import { GhostConv } from '../layers/conv/ghost-conv.js';
+import { InvertedResidual } from '../layers/conv/inverted-residual.js';
+import { RepConv } from '../layers/conv/rep-conv.js';
+import { BiFPNNode } from '../layers/fusion/bifpn-node.js';
+import { WeightedFusion } from '../layers/fusion/weighted-fusion.js';
+import { HalvingPool } from '../layers/sampling/halving-pool.js';
+import { LTM, LTMBi, Transition } from '../layers/sampling/transition.js';
+import { Upsample } from '../layers/sampling/upsample.js';
+
+export const layerClasses = [
+  BiFPNNode,
+  CBAM,
+  ConvBnAct,
+  CoordAttention,
+  DetectionHead,
+  ELAN,
+  GhostConv,
+  HalvingPool,
+  InvertedResidual,
+  LELAN,
+  LTM,
+  LTMBi,
+  RepConv,
+  SPPCSPC,
+  SqueezeExcite,
+  TinySPP,
+  Transition,
+  Upsample,
+  WeightedFusion,
+];
+
+/** Lets `tf.loadLayersModel` find the layers. Importing the package calls it; calling it again is harmless. */
+export function registerLayers(): void {
+  for (const layerClass of layerClasses) {
+    tf.serialization.registerClass(layerClass as tf.serialization.SerializableConstructor<tf.layers.Layer>);
+  }
+}
+
+registerLayers();

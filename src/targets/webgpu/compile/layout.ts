@@ -1,0 +1,94 @@
+// Decides which features get memory, and where in it they lie.
+import type { Graph } from '../../../compile/trace.js';
+import type { Feature } from '../../../graph/feature.js';
+import { valuesOf } from '../../../graph/passes/constant.js';
+import { countUses } from '../../../graph/passes/rewrite.js';
+import { inDependencyOrder } from '../../../support/graph.js';
+import { product } from '../../../support/numbers.js';
+
+/** An array of pixels on the device. */
+export interface Storage {
+  /** Values in all. */
+  size: number;
+  /** Values for each pixel. */
+  pitch: number;
+  /** What an element is: one float, four floats, or four halves. */
+  element: 'scalar' | 'vector' | 'halves';
+  /** Set for a weight. */
+  values?: Float32Array;
+}
+
+/** Some of a storage's channels. */
+export interface View {
+  storage: Storage;
+  offset: number;
+}
+
+export interface Layout {
+  /** Features without a view are computed inside the shader that reads them. */
+  views: Map<Feature, View>;
+  /** The inputs of channel concats that could not be written in place, and where each is copied to. */
+  copies: Map<Feature, { source: Feature; target: View }[]>;
+}
+
+const INLINE_KINDS = ['add', 'multiply', 'activate', 'resize', 'reshape', 'slice'];
+/** A shader is sure of 8 storage buffers. One is its output, and a sum or product has two sides. */
+const MAX_INLINE_READS = 3;
+
+export const byteSize = ({ size, element }: Storage): number => size * (element === 'halves' ? 2 : 4);
+
+export const joinsChannels = ({ operation }: Feature): boolean =>
+  operation.kind === 'concat' && operation.axis === 'channels';
+
+export function storageFor(size: number, pitch: number, half: boolean, values?: Float32Array): Storage {
+  return { size, pitch, values, element: pitch % 4 !== 0 ? 'scalar' : half ? 'halves' : 'vector' };
+}
+
+/** The cheap steps whose one reader is another such step. Fusing them makes attention's gating one dispatch. */
+function chooseInlined(order: Feature[], uses: Map<Feature, number>): Set<Feature> {
+  const inlined = new Set<Feature>();
+  const readCount = (feature: Feature): number =>
+    feature.inputs.reduce((count, input) => count + (inlined.has(input) ? readCount(input) : 1), 0);
+  for (const reader of order.filter(({ operation }) => INLINE_KINDS.includes(operation.kind))) {
+    for (const input of reader.inputs) {
+      const cheap = INLINE_KINDS.includes(input.operation.kind) && readCount(input) <= MAX_INLINE_READS;
+      if (cheap && uses.get(input) === 1) inlined.add(input);
+    }
+  }
+  return inlined;
+}
+
+export function planLayout({ input, outputs }: Graph, half: boolean): Layout {
+  const order = inDependencyOrder(outputs);
+  const inlined = chooseInlined(order, countUses(outputs));
+  const layout: Layout = { views: new Map(), copies: new Map() };
+  const { views, copies } = layout;
+  const giveOwnStorage = (feature: Feature, halved: boolean, values?: Float32Array): void => {
+    views.set(feature, {
+      storage: storageFor(product(feature.shape as readonly number[]), feature.channels, halved, values),
+      offset: 0,
+    });
+  };
+
+  for (const feature of [input, ...outputs]) giveOwnStorage(feature, false);
+  for (const feature of order) {
+    if (feature.operation.kind === 'vector') giveOwnStorage(feature, false, valuesOf(feature.operation.weight));
+  }
+  // From the outputs back, so that a concat has its place before its parts are put inside it.
+  for (const feature of order.toReversed()) {
+    if (inlined.has(feature)) continue;
+    if (!views.has(feature)) giveOwnStorage(feature, half);
+    if (!joinsChannels(feature)) continue;
+    const { storage, offset: start } = views.get(feature)!;
+    let offset = start;
+    copies.set(feature, []);
+    for (const source of feature.inputs) {
+      // Two invocations may not write parts of one vector.
+      if (source.channels % 4 !== 0) storage.element = 'scalar';
+      if (views.has(source)) copies.get(feature)!.push({ source, target: { storage, offset } });
+      else views.set(source, { storage, offset });
+      offset += source.channels;
+    }
+  }
+  return layout;
+}

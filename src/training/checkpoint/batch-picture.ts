@@ -1,0 +1,25 @@
+import type { Box } from '../../boxes/box.js';
+import type { Scene } from '../../data/augment.js';
+import { drawImage } from '../../data/draw.js';
+import { blankImage, type RgbImage } from '../../data/image.js';
+import { outlineBox } from '../../data/outline.js';
+
+const MAX_SCENES = 16;
+const GAP = 4;
+
+/** A batch as the model sees it, with its boxes. */
+export function batchPicture(batch: readonly Scene[]): RgbImage {
+  const scenes = batch.slice(0, MAX_SCENES);
+  const { width, height } = scenes[0].image;
+  const columns = Math.ceil(Math.sqrt(scenes.length));
+  const rows = Math.ceil(scenes.length / columns);
+  const sheet = blankImage({ width: columns * (width + GAP) - GAP, height: rows * (height + GAP) - GAP });
+  sheet.data.fill(255);
+  scenes.forEach(({ image, objects }, index) => {
+    const corner = [(index % columns) * (width + GAP), Math.floor(index / columns) * (height + GAP)];
+    const onSheet = (box: Box): Box => box.map((edge, side) => edge + corner[side % 2]) as Box;
+    drawImage(sheet, image, onSheet([0, 0, width, height]));
+    for (const { box, classId } of objects) outlineBox(sheet, { box: onSheet(box), classId }, 2);
+  });
+  return sheet;
+}

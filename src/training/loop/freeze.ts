@@ -1,0 +1,71 @@
+import * as tf from '@tensorflow/tfjs';
+import { isBlock } from '../../layers/block.js';
+import { leafLayers } from '../../models/walk.js';
+import { inDependencyOrder } from '../../support/graph.js';
+import type { LearningOptions } from '../config/options.js';
+
+type Layer = tf.layers.Layer;
+
+/** In the models of `createModel`, all that comes before the pooling pyramid, less any attention. */
+function backboneOf(model: tf.LayersModel): Layer[] {
+  const pyramid = model.layers.find(({ name }) => name === 'spp');
+  return inDependencyOrder(pyramid ? [pyramid.input].flat() : [])
+    .map(({ sourceLayer }) => sourceLayer)
+    .filter(({ name }) => !name.endsWith('_attention'));
+}
+
+function matching(model: tf.LayersModel, pattern: string | RegExp): Layer[] {
+  const matches = ({ name }: Layer): boolean =>
+    typeof pattern === 'string' ? name === pattern : name.search(pattern) >= 0;
+  const named = [...model.layers, ...leafLayers(model)].filter(matches);
+  const layers = named.length === 0 && pattern === 'backbone' ? backboneOf(model) : named;
+  if (layers.length === 0) {
+    const names = model.layers.map(({ name }) => name).join(', ');
+    throw new Error(`train: freeze has ${pattern}, which matches no layer. The layers are: ${names}.`);
+  }
+  return layers.flatMap((layer) => ('layers' in layer ? leafLayers(layer as tf.LayersModel) : layer));
+}
+
+/** Freezing a model leaves its mark on the weights alone, which is all that a model wired from its layers sees. */
+function hasFrozenWeights(layer: Layer): boolean {
+  const isKnown = isBlock(layer) || layer.getClassName() === 'BatchNormalization';
+  const isLearned = ({ originalName }: tf.LayerVariable): boolean => !/moving_(mean|variance)$/.test(originalName);
+  return isKnown && layer.trainableWeights.length === 0 && layer.weights.some(isLearned);
+}
+
+/** The layers that do not learn, by their own flag or by that of a model that holds them. */
+export function frozenLayers(model: tf.LayersModel): Set<Layer> {
+  return new Set(
+    model.layers.flatMap((layer) => {
+      if (!(layer instanceof tf.LayersModel))
+        return !model.trainable || !layer.trainable || hasFrozenWeights(layer) ? [layer] : [];
+      return model.trainable ? [...frozenLayers(layer)] : leafLayers(layer);
+    }),
+  );
+}
+
+/** A stock batch norm uses and records each batch's statistics even when frozen, unless it is told that this is inference. */
+function runAsInInference(layer: Layer): () => void {
+  const { call } = layer;
+  layer.call = (inputs, kwargs) => call.call(layer, inputs, { ...kwargs, training: false });
+  return () => (layer.call = call);
+}
+
+function freeze(layer: Layer): () => void {
+  const { trainable } = layer;
+  const flags = layer.weights.map((weight) => [weight, weight.trainable] as const);
+  layer.trainable = false;
+  return () => {
+    layer.trainable = trainable;
+    for (const [weight, flag] of flags) weight.trainable = flag;
+  };
+}
+
+/** Freezes layers, holds those that are frozen already as they are, and returns the way to undo both. */
+export function freezeLayers(model: tf.LayersModel, patterns: LearningOptions['freeze']): () => void {
+  const named = [patterns ?? []].flat().flatMap((pattern) => matching(model, pattern));
+  const undoing = [...new Set(named)].map(freeze);
+  // A layer without weights has nothing to hold, and a dropout goes on dropping.
+  for (const layer of frozenLayers(model)) if (layer.weights.length > 0) undoing.push(runAsInInference(layer));
+  return () => undoing.forEach((undo) => undo());
+}

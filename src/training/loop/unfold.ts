@@ -1,0 +1,60 @@
+// A fused checkpoint's batch norms are identities. Training would replace their statistics with a batch's, and so
+// rescale every feature. This gives them real statistics first, with a scale and offset that undo those.
+import * as tf from '@tensorflow/tfjs';
+import { traceModel } from '../../compile/trace.js';
+import type { Scene } from '../../data/augment.js';
+import { stackImages } from '../../data/image.js';
+import type { ConvOperation, Feature } from '../../graph/feature.js';
+import * as ops from '../../graph/ops.js';
+import { convFeature } from '../../graph/shapes.js';
+import { inDependencyOrder } from '../../support/graph.js';
+import { runFeatures } from '../../targets/portable/run.js';
+import { foldedVariances, recordFolded } from '../../weights/folded-norms.js';
+
+/** The variances of the folded batch norms that are to learn. Frozen ones stay folded. */
+export function normsToUnfold(model: tf.LayersModel): Set<tf.LayerVariable> {
+  const learning = new Set(model.trainableWeights.map(({ originalName }) => originalName));
+  const learns = ({ originalName }: tf.LayerVariable): boolean =>
+    learning.has(originalName.replace(/moving_variance$/, 'gamma'));
+  return new Set([...foldedVariances(model)].filter(learns));
+}
+
+/** Records that the batch norms that learn have statistics. */
+export function markUnfolded(model: tf.LayersModel): void {
+  const [folded, unfolded] = [foldedVariances(model), normsToUnfold(model)];
+  recordFolded(model, (variance) => folded.has(variance) && !unfolded.has(variance));
+}
+
+/** Leaves what the model computes in inference as it is. */
+export function unfoldNorms(model: tf.LayersModel, scenes: readonly Scene[]): void {
+  const variances = normsToUnfold(model);
+  const batch = stackImages(scenes.map(({ image }) => image));
+  const { input, outputs } = traceModel(model, batch.shape);
+  const folded = inDependencyOrder(outputs).filter(({ operation }) => {
+    const norm = operation.kind === 'conv' && operation.norm;
+    return norm && variances.has(norm.variance.variable());
+  });
+  const momentsOf = ({ operation, inputs: [x] }: Feature): Feature[] => {
+    const raw = convFeature(x, { ...(operation as ConvOperation), norm: undefined, activation: 'linear' });
+    return [raw, ops.multiply(raw, raw)].map((feature) => ops.mean(feature, 'height', 'width'));
+  };
+
+  tf.tidy(() => {
+    const moments = runFeatures(
+      folded.flatMap(momentsOf),
+      new Map([[input, tf.tensor(batch.values, batch.shape)]]),
+      false,
+    );
+    folded.forEach(({ operation }, index) => {
+      const { gamma, beta, mean, variance, epsilon } = (operation as ConvOperation).norm!;
+      const [first, second] = moments.slice(2 * index, 2 * index + 2).map((moment) => tf.mean(moment, [0, 1, 2]));
+      const spread = tf.relu(tf.sub(second, tf.square(first)));
+      const scale = tf.div(gamma.read(), tf.sqrt(tf.add(variance.read(), epsilon)));
+      beta.variable().write(tf.add(beta.read(), tf.mul(scale, tf.sub(first, mean.read()))));
+      gamma.variable().write(tf.mul(scale, tf.sqrt(tf.add(spread, epsilon))));
+      mean.variable().write(first);
+      variance.variable().write(spread);
+    });
+  });
+  markUnfolded(model);
+}

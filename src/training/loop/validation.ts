@@ -1,0 +1,66 @@
+import type * as tf from '@tensorflow/tfjs';
+import type { Sample } from '../../data/dataset.js';
+import type { ImageCache } from '../../data/image-cache.js';
+import type { Metrics } from '../../metrics/summarize.js';
+import { type WeightValues, writeValues } from '../../weights/model-weights.js';
+import type { TrainSettings } from '../config/settings.js';
+import { evaluateWith } from '../evaluate.js';
+import type { EpochReport } from './reports.js';
+import type { TrainingData } from './run.js';
+
+/** Each epoch's weights would be compiled anew, which takes about as long as scoring this many samples op by op. */
+const MIN_SAMPLES_TO_COMPILE_FOR = 200;
+
+export const fitness = (metrics: EpochReport['validation']): number =>
+  metrics ? 0.1 * metrics.map50 + 0.9 * metrics.map50To95 : 0;
+
+/** An epoch's weights, and their results if it was scored on the validation samples. */
+export interface Choice {
+  weights: WeightValues;
+  metrics?: Metrics;
+}
+
+/** Scores a run's epochs. */
+export class Validator {
+  constructor(
+    private readonly model: tf.LayersModel,
+    private readonly data: TrainingData,
+    private readonly settings: TrainSettings,
+    private readonly cache: ImageCache,
+  ) {}
+
+  /** Leaves in the model the candidate that scores best, or the first if this epoch is not scored. */
+  async choose(epoch: number, candidates: readonly WeightValues[]): Promise<Choice> {
+    const { val = [] } = this.data;
+    const { epochs, validateEvery } = this.settings;
+    const isScored = val.length > 0 && (epoch % validateEvery === 0 || epoch === epochs);
+    const choice = isScored ? await this.bestOn(val, candidates) : { weights: candidates[0] };
+    writeValues(choice.weights);
+    return choice;
+  }
+
+  /** It compares pixels, so it finds copies under other names too. All samples must have been read by now. */
+  async leakWarning(): Promise<string | undefined> {
+    const { val = [], train } = this.data;
+    const digestsOf = (samples: readonly Sample[]): Promise<unknown[]> =>
+      Promise.all(samples.map((sample) => this.cache.digests.get(sample)));
+    const seen = new Set(await digestsOf(train));
+    const count = (await digestsOf(val)).filter((digest) => seen.has(digest)).length;
+    if (count === 0) return undefined;
+    return `${count} of ${val.length} validation images are also training images, so the scores are too high.`;
+  }
+
+  private async bestOn(samples: readonly Sample[], candidates: readonly WeightValues[]): Promise<Choice> {
+    const { imageSize, batchSize, protocol, maxDetections, signal } = this.settings;
+    const compile = this.settings.compile && samples.length >= MIN_SAMPLES_TO_COMPILE_FOR;
+    const options = { imageSize, batchSize, protocol, maxDetections, signal, compile, classes: this.data.classes };
+    let best: Choice | undefined;
+    for (const weights of candidates) {
+      writeValues(weights);
+      // Without the boxes behind the figures, which a checkpoint does not hold.
+      const metrics = { ...(await evaluateWith((sample) => this.cache.read(sample), this.model, samples, options)) };
+      if (!best || fitness(metrics) > fitness(best.metrics)) best = { weights, metrics };
+    }
+    return best!;
+  }
+}
