@@ -1,20 +1,13 @@
-import { cpSync, readFileSync, rmSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import { expect, test } from 'vitest';
 import { ALL_BACKENDS, describeBackends, FAST_BACKEND } from '../support/backends.js';
-import { filesIn, temporaryFolder } from '../support/folders.js';
-import { fixture } from '../support/needs.js';
+import { copyOf, filesIn, temporaryFolder } from '../support/folders.js';
 import { hiddenChanges, ownDetector, randomLayers } from '../support/own-layers.js';
 import { rectangleData, withChangedPixel } from '../support/scenes.js';
 import { csvWithout, data, study, variants } from '../support/small-study.js';
 import { expectNoLeak, readJson } from '../support/tensors.js';
-
-function copyOf(name) {
-  const folder = temporaryFolder();
-  cpSync(fixture(name), folder, { recursive: true });
-  return folder;
-}
 
 async function expectRefusal(options, message) {
   const before = filesIn(options.folder);
@@ -107,7 +100,7 @@ describeBackends([FAST_BACKEND], () => {
 
   test('an unfinished study in format 1 stays on val, and takes its options in other words', async () => {
     const folder = copyOf('study-v1-unfinished');
-    const { history } = readJson(join(folder, 'expected.json'));
+    const [, history] = readJson(join(folder, 'expected.json')).histories;
     const options = { folder, seeds: 1, data: { ...data, test: rectangleData(20, 0).train.slice(15) } };
     await expectRefusal({ ...options, augment: { flip: 0, mosaic: 0 }, scoreOn: 'test' }, /data.scored was/);
     await expectRefusal({ ...options, augment: { flip: 0, mosaic: 0 }, maxDetections: 5 }, /options.maxDetections was/);

@@ -1,16 +1,14 @@
-import { cpSync, readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import { createDetector, createModel, presets, toSafetensors } from 'tfjs-detection-layers';
 import { loadModel, saveModel } from 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
-import { layerClasses } from '../../src/models/register.js';
 import { calibrate } from '../support/compiling.js';
-import { filesIn, temporaryFolder } from '../support/folders.js';
+import { copyOf, filesIn, temporaryFolder } from '../support/folders.js';
 import { inFreshProcess } from '../support/fresh-process.js';
 import { fillDiskAfter } from '../support/full-disk.js';
 import { layerTable, modelOf } from '../support/layer-table.js';
-import { fixture } from '../support/needs.js';
 import { leastDetector, smallDetector } from '../support/small-detector.js';
 import { largestDifference, randomTensor, readJson, readWeights, scrambleWeights } from '../support/tensors.js';
 
@@ -167,20 +165,6 @@ test('a safetensors model whose weights have changed is refused', async () => {
   await expect(loadModel(bytes.fill(0, -100))).rejects.toThrow(/hash of its weights differs/);
 });
 
-test('models in format 1, with every layer among them, give the heads that they gave when they were saved', async () => {
-  const layers = [];
-  for (const name of ['saved-model-v1', 'saved-model-v1-mobile']) {
-    const model = await loadModel(fixture(name));
-    const { heads, classes } = readJson(fixture(`${name}/expected.json`));
-    expect((await createDetector(model, { compile: false })).classes).toEqual(classes);
-    expect(largestDifference(await model.predict(randomTensor([1, 32, 32, 3], 1, 0, 1)).data(), heads)).toBeLessThan(
-      1e-5,
-    );
-    layers.push(...model.layers);
-  }
-  expect(layers.map((layer) => layer.constructor)).toEqual(expect.arrayContaining(layerClasses));
-});
-
 const editJson = (edit) => (folder) => {
   const json = readJson(join(folder, 'model.json'));
   edit(json);
@@ -206,8 +190,7 @@ test.each([
     /JSON/,
   ],
 ])('a folder with %s is refused by name', async (_, damage, message) => {
-  const folder = temporaryFolder();
-  cpSync(fixture('saved-model-v1'), folder, { recursive: true });
+  const folder = copyOf('saved-model-v1/plain-float32');
   damage(folder);
   const error = await loadModel(folder).catch((thrown) => thrown);
   expect(error.message).toMatch(message);

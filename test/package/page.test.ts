@@ -160,7 +160,7 @@ describeUnless(unavailable.chromium, 'in headless Chromium', () => {
       await page.press('#tiles', 'Space');
       expect(JSON.parse(await exported('json'))[0].detections).not.toEqual(expected);
 
-      const imported = fixture('saved-model-v1-fused/float32');
+      const imported = fixture('saved-model-v1/imported-float32');
       await page.setInputFiles(
         '#model',
         readdirSync(imported).map((file) => join(imported, file)),

@@ -1,7 +1,8 @@
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
+import { fixture } from './needs.js';
 
 /** A folder with the given files in it, which is deleted when the test ends. */
 export function temporaryFolder(files = {}) {
@@ -11,6 +12,13 @@ export function temporaryFolder(files = {}) {
     mkdirSync(dirname(join(folder, path)), { recursive: true });
     writeFileSync(join(folder, path), content);
   }
+  return folder;
+}
+
+/** A temporary copy of a fixture. */
+export function copyOf(name) {
+  const folder = temporaryFolder();
+  cpSync(fixture(name), folder, { recursive: true });
   return folder;
 }
 

@@ -14,6 +14,13 @@ export const brief = {
 };
 export const variants = { narrow: leastDetector, wide: ({ seed }) => leastDetector({ seed, filters: 16 }) };
 
+/** The study that is stored half finished: its first job is done, its second has begun, and its third has not. */
+export const threeJobs = {
+  variants: { ...variants, thin: ({ seed }) => leastDetector({ seed, filters: 4 }) },
+  seeds: 1,
+  augment: { flip: 0, mosaic: 0 },
+};
+
 /** A study that takes a second, with the jobs that it started. */
 export async function study(options) {
   const started = [];

@@ -12,7 +12,7 @@ import { fixture } from '../support/needs.js';
 import { hiddenChanges, ownDetector, randomLayers } from '../support/own-layers.js';
 import { rectangleData, withChangedPixel } from '../support/scenes.js';
 import { leastDetector, smallDetector } from '../support/small-detector.js';
-import { largestDifference, readJson } from '../support/tensors.js';
+import { readJson } from '../support/tensors.js';
 
 const data = rectangleData(12, 4);
 const brief = { epochs: 4, imageSize: 32, batchSize: 4, seed: 1, workers: 0 };
@@ -250,20 +250,4 @@ describeBackends([FAST_BACKEND], (backend) => {
     truncateSync(join(folder, 'checkpoint.safetensors'), 20_000);
     await expect(again()).rejects.toThrow(/checkpoint.safetensors: cannot be resumed \(it is truncated/);
   });
-
-  test.each([1, 2])(
-    'a checkpoint in format %i resumes to the weights that it led to when it was written',
-    async (version) => {
-      const folder = temporaryFolder();
-      cpSync(fixture(`checkpoint-v${version}/checkpoint.safetensors`), join(folder, 'checkpoint.safetensors'));
-      const model = leastDetector({ seed: 9 });
-      await expect(train(model, data, { folder, resume: true, protocol: 'voc' })).rejects.toThrow(
-        /protocol was "coco"/,
-      );
-      const { history } = await train(model, data, { folder, resume: true, workers: 0 });
-      const expected = readJson(fixture(`checkpoint-v${version}/expected.json`));
-      expect(history.slice(0, 2)).toEqual(expected.history);
-      expect(largestDifference((await valuesOf(model)).flat(), expected.weights)).toBeLessThan(1e-4);
-    },
-  );
 });

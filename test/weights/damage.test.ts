@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import fc from 'fast-check';
@@ -7,7 +7,7 @@ import { loadModel } from 'tfjs-detection-layers/node';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { encodeWithHash } from '../../src/weights/integrity.js';
 import { decodeSafetensors, tensorBytes } from '../../src/weights/safetensors.js';
-import { temporaryFolder } from '../support/folders.js';
+import { copyOf, temporaryFolder } from '../support/folders.js';
 import { fixture } from '../support/needs.js';
 import { rectangleData } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';
@@ -47,8 +47,7 @@ test('a model that TensorFlow.js saved with a NaN is refused, and leaves nothing
 });
 
 test('any changed byte of a weights file is found, in a folder and among picked files', async () => {
-  const folder = temporaryFolder();
-  cpSync(fixture('saved-model-v1'), folder, { recursive: true });
+  const folder = copyOf('saved-model-v1/plain-float32');
   const name = readdirSync(folder).find((file) => file.endsWith('.bin'));
   const whole = readFileSync(join(folder, name));
   const picked = () => ['model.json', name].map((file) => new File([readFileSync(join(folder, file))], file));
@@ -78,7 +77,7 @@ test("a .pt file whose numbers have changed fails its zip's checksum", async () 
   await expect(loadModel([new File([bytes], 'best.pt')])).rejects.toThrow(/^best.pt: .*the checksum of data\/\d/);
 });
 
-const withoutHash = () => Uint8Array.from(readFileSync(fixture('saved-model-v1-mobile/model.safetensors')));
+const withoutHash = () => Uint8Array.from(readFileSync(fixture('saved-model-v1/plain-float32/model.safetensors')));
 
 test('a changed safetensors file is refused by name', async () => {
   const stored = Uint8Array.from(readFileSync(fixture('saved-model-v2/model.safetensors')));

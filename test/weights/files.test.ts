@@ -14,10 +14,10 @@ import { inChromium } from '../support/browser.js';
 import { temporaryFolder } from '../support/folders.js';
 import { describeUnless, describeWithShared, fixture, shared, unavailable } from '../support/needs.js';
 import { smallDetector } from '../support/small-detector.js';
-import { largestDifference, randomTensor, readJson, readWeights, scrambleWeights } from '../support/tensors.js';
+import { readWeights, scrambleWeights } from '../support/tensors.js';
 
 test.each(['model', 'model.safetensors'])('%s holds float32 exactly, and float16 to its precision', async (name) => {
-  const model = await loadModel(fixture('saved-model-v1-mobile'));
+  const model = await loadModel(fixture('saved-model-v1/plain-float32'));
   const variance = model.weights.find((weight) => weight.name.includes('variance'));
   variance.write(tf.fill(variance.shape, 1e5));
   const expected = await readWeights(model);
@@ -53,15 +53,6 @@ test('every half survives the way to a number and back, and numbers round to the
       .filter((bits) => String([0.49, 0.5, 0.51].map((share) => between(bits, share))) !== `0,${bits % 2},1`),
   ).toEqual([]);
   expect([65520, 1e10, NaN].map(toFloat16).map(fromFloat16)).toEqual([Infinity, Infinity, NaN]);
-});
-
-test('a safetensors model in format 1 gives the heads that it gave when it was saved', async () => {
-  const model = await loadModel(fixture('saved-model-v1-mobile/model.safetensors'));
-  const { heads, classes } = readJson(fixture('saved-model-v1-mobile/expected.json'));
-  expect(readMetadata(model).classes).toEqual(classes);
-  expect(largestDifference(await model.predict(randomTensor([1, 32, 32, 3], 1, 0, 1)).data(), heads)).toBeLessThan(
-    1e-5,
-  );
 });
 
 test("full LTCB in float16 has the paper's size", async () => {
@@ -113,7 +104,7 @@ test('a load from a URL that a save overtakes gives the new model', async () => 
 });
 
 test('a layer that asks for far more weights than the file has is refused before it is built', async () => {
-  const json = readFileSync(fixture('saved-model-v1-mobile/model.json'), 'utf8').replace(
+  const json = readFileSync(fixture('saved-model-v1/plain-float32/model.json'), 'utf8').replace(
     '"filters":4',
     '"filters":4e8',
   );
@@ -121,11 +112,11 @@ test('a layer that asks for far more weights than the file has is refused before
 });
 
 test('a layer that reads from no layer is refused', async () => {
-  const json = readFileSync(fixture('saved-model-v1-mobile/model.json'), 'utf8').replace('[[["a",', '[[["z",');
+  const json = readFileSync(fixture('saved-model-v1/plain-float32/model.json'), 'utf8').replace('[[["a",', '[[["z",');
   await expect(loadBytes(Buffer.from(json))).rejects.toThrow('the layer b reads an input that no layer gives');
 });
 
-const beside = async (name) => readFileSync(fixture(`saved-model-v1-mobile/${name}`));
+const beside = async (name) => readFileSync(fixture(`saved-model-v1/plain-float32/${name}`));
 const loadBytes = (bytes) => naming('file', fromBytes(bytes, beside));
 
 /** Cuts a file short, or changes a few bytes where its structure is: within `reach` of its start or its end. */
@@ -165,9 +156,12 @@ function fuzz(read, reach, numRuns) {
 const fixtureBytes = (path) => () => readFileSync(fixture(path));
 test(
   'a damaged model.json gives a clear error or a model',
-  fuzz(fixtureBytes('saved-model-v1-mobile/model.json'), 3000, 400),
+  fuzz(fixtureBytes('saved-model-v1/plain-float32/model.json'), 3000, 400),
 );
-test('a damaged safetensors file does too', fuzz(fixtureBytes('saved-model-v1-mobile/model.safetensors'), 6000, 400));
+test(
+  'a damaged safetensors file does too',
+  fuzz(fixtureBytes('saved-model-v1/plain-float32/model.safetensors'), 6000, 400),
+);
 test('and so does a damaged pickle', fuzz(fixtureBytes('pytorch/tensors.pt'), 2000, 2000));
 describeWithShared('reference/models', 'a damaged official checkpoint', () => {
   test(

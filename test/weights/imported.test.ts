@@ -26,7 +26,7 @@ import { expectClose, largestDifference, randomTensor, readJson, readWeights } f
 
 const data = rectangleData(4, 0);
 const step = { epochs: 1, imageSize: 64, batchSize: 4, learningRate: 1e-12, compile: false, workers: 0, seed: 1 };
-const imported = (precision = 'float32') => loadModel(fixture(`saved-model-v1-fused/${precision}`));
+const imported = (precision = 'float32') => loadModel(fixture(`saved-model-v1/imported-${precision}`));
 const twin = (changes) => createModel({ base: 'tiny', width: 0.01, classes: 2, ...changes });
 const foldedIn = (model) => [...foldedVariances(model)].map(({ originalName }) => originalName).sort();
 
@@ -43,7 +43,7 @@ async function transferred(source, target = twin()) {
 
 /** Without our `loadModel`, and so without its migration. */
 function loadedByTfjs() {
-  const folder = fixture('saved-model-v1-fused/float16');
+  const folder = fixture('saved-model-v1/imported-float16');
   const json = readJson(join(folder, 'model.json'));
   const [{ paths, weights: weightSpecs }] = json.weightsManifest;
   const weightData = Uint8Array.from(readFileSync(join(folder, paths[0]))).buffer;
