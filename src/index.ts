@@ -31,7 +31,8 @@ export { createModel } from './models/create-model.js';
 export { gcbYolov7, ltcbYolov7, presets, yolov7, yolov7Tiny, yolov7x } from './models/presets.js';
 export type { Classes } from './support/classes.js';
 export { type LayerProfile, type ModelProfile, profile, type ProfileOptions } from './models/profile.js';
-export type { AttentionFactory, ModelSpec, PartFactory, Variant } from './models/spec.js';
+export type { AttentionFactory } from './models/attention.js';
+export type { ModelSpec, PartFactory, Variant } from './models/spec.js';
 
 export { loadModel, type ModelSource } from './weights/load-model.js';
 export { saveModel, type SaveOptions, toSafetensors } from './weights/save-model.js';

@@ -3,13 +3,13 @@ import { readSample, type Sample } from '../data/dataset.js';
 import { createDetector } from '../detect/detector.js';
 import { framePixels } from '../detect/frames.js';
 import { describeDetector } from '../models/detector-info.js';
+import { modulesOf } from '../models/parts.js';
 import { profile } from '../models/profile.js';
 import { messageOf } from '../support/errors.js';
 import { type Folder, StorageError } from '../support/host.js';
 import { evaluate } from '../training/evaluate.js';
 import { train, trainIn } from '../training/train.js';
 import { FORMAT_VERSION, type JobResult, type Outcome, storeImages } from './job-result.js';
-import { modulesOf } from './modules.js';
 import type { Job, Plan, ScoredSplit } from './plan.js';
 
 const TIMED_FRAMES = 21;

@@ -9,50 +9,36 @@ import {
   type Size,
 } from '../boxes/box.js';
 import { largest, range, sum } from '../support/numbers.js';
-import { option, type Rules } from '../support/options.js';
+import { option, type SettingsOf } from '../support/options.js';
 import { Random } from '../support/random.js';
 import { scaleHsv } from './colour.js';
 import type { Sample } from './dataset.js';
 import { drawImage, type Placement } from './draw.js';
 import { blankImage, type RgbImage } from './image.js';
 
-/** A strength or a chance for each augmentation. 0 turns it off. */
-export interface Augmentation {
-  /** The chance that pictures are joined into a mosaic. */
-  mosaic: number;
-  /** The share of mosaics that have nine pictures, not four. */
-  mosaicNine: number;
-  /** The chance that a mosaic is blended with a second one. */
-  mixup: number;
-  /** The zoom is drawn from 1 - scale to 1 + scale, or from [least, most]. */
-  scale: number | readonly number[];
-  /** The largest shift, as a share of the side. */
-  translate: number;
-  /** Each of these three is multiplied by a gain drawn from 1 - strength to 1 + strength. */
-  hue: number;
-  saturation: number;
-  value: number;
-  /** The chance of a left-right mirror. */
-  flip: number;
-}
+const share = option.between(0, 1);
 
-export function augmentationRules(defaults: Augmentation): Rules<Augmentation> {
-  const share = option.between(0, 1);
-  return {
-    mosaic: share.default(defaults.mosaic),
-    mosaicNine: share.default(defaults.mosaicNine),
-    mixup: share.default(defaults.mixup),
-    scale: option
-      .between(0, 0.95)
-      .or(option.list(option.between(0.05, 10), 2))
-      .default(defaults.scale),
-    translate: option.between(0, 0.5).default(defaults.translate),
-    hue: share.default(defaults.hue),
-    saturation: share.default(defaults.saturation),
-    value: share.default(defaults.value),
-    flip: share.default(defaults.flip),
-  };
-}
+export const augmentationOptions = {
+  mosaic: share.default(1).help('The chance that pictures are joined into a mosaic.'),
+  mosaicNine: share.default(0).help('The share of mosaics that have nine pictures, not four.'),
+  mixup: share.default(0).help('The chance that a mosaic is blended with a second one.'),
+  scale: option
+    .between(0, 0.95)
+    .or(option.list(option.between(0.05, 10), 2))
+    .default(0.5)
+    .help('The zoom is drawn from 1 - scale to 1 + scale, or from [least, most].'),
+  translate: option.between(0, 0.5).default(0.1).help('The largest shift, as a share of the side.'),
+  hue: share.default(0.015).help('The hue is multiplied by a gain drawn from 1 ± this.'),
+  saturation: share.default(0.7).help('The saturation is multiplied by a gain drawn from 1 ± this.'),
+  value: share.default(0.4).help('The brightness is multiplied by a gain drawn from 1 ± this.'),
+  flip: share.default(0.5).help('The chance of a left-right mirror.'),
+};
+
+/**
+ * A strength or a chance for each augmentation. 0 turns it off.
+ * @interface
+ */
+export type Augmentation = SettingsOf<typeof augmentationOptions>;
 
 export interface Tile extends Pick<Sample, 'width' | 'height' | 'objects'> {
   /** The sample's picture, resized to fit the frame. */

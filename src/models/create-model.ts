@@ -1,31 +1,74 @@
 import * as tf from '@tensorflow/tfjs';
 import { detectionHead } from '../heads/anchor/detection-head.js';
-import { repConv } from '../layers/conv/rep-conv.js';
-import { connect } from '../layers/wiring.js';
 import { classNames } from '../support/classes.js';
 import { mapValues } from '../support/collections.js';
-import { wireBackbone } from './backbone.js';
-import { Blueprint } from './blueprint.js';
+import { OptionError } from '../support/errors.js';
+import { wireAttention } from './attention.js';
+import { wireStages } from './backbones/backbone.js';
+import { backbones } from './backbones/index.js';
+import { Builder } from './builder.js';
+import type { Family } from './families/family.js';
+import { familyOf } from './families/index.js';
 import { withoutIdle } from './idle-options.js';
 import { updateMetadata } from './metadata.js';
-import { wireNeck } from './neck.js';
-import { LEVELS, type ModelSpec, readSpec } from './spec.js';
+import { stackedBifpn } from './necks.js';
+import {
+  type FeatureMap,
+  type Level,
+  levelsOf,
+  mapPyramid,
+  type Pyramid,
+  pyramidOf,
+  strideOf,
+  tensorsOf,
+} from './pyramid.js';
+import { type ModelSpec, type PartFactory, readSpec } from './spec.js';
 
-function wireHead(plan: Blueprint, x: tf.SymbolicTensor, index: number): tf.SymbolicTensor {
-  const { neck, output } = plan.architecture;
-  const level = LEVELS[index];
-  const filters = 2 * neck[index][2];
-  const widened =
-    output === 'repConv'
-      ? connect(repConv({ ...plan.common(`${level}_out`), filters: plan.scaled(filters) }), x)
-      : plan.conv(`${level}_out`, x, { filters, kernelSize: 3 });
-  const head = detectionHead({
-    ...plan.named(`${level}_head`),
-    classes: classNames(plan.spec.classes).length,
-    anchors: plan.spec.anchors[index],
-    stride: 8 << index,
+const COUNTS = ['one', 'two', 'three', 'four', 'five', 'six', 'seven'];
+
+function wireOwnPart<Input>(
+  builder: Builder,
+  part: 'backbone' | 'neck',
+  wire: PartFactory<Input>,
+  input: Input,
+  levels: readonly Level[],
+): Pyramid {
+  const maps = wire(input, { width: builder.spec.width, seed: builder.seeded(part).seed });
+  if (!Array.isArray(maps) || maps.length !== levels.length || !maps.every((map) => map?.shape)) {
+    const strides = new Intl.ListFormat('en-GB').format(levels.map((level) => String(strideOf(level))));
+    throw new OptionError(
+      `createModel: the ${part} must return a list of ${COUNTS[levels.length - 1]} maps, at strides ${strides}.`,
+    );
+  }
+  return pyramidOf(levels, maps);
+}
+
+function wireBackbone(builder: Builder, family: Family, image: tf.SymbolicTensor): Pyramid {
+  const { backbone } = builder.spec;
+  if (typeof backbone === 'function') return wireOwnPart(builder, 'backbone', backbone, image, family.levels);
+  const choices = { ...backbones, [family.backboneName]: family.backbone };
+  return wireStages(builder, choices[backbone as keyof typeof choices], image, family.levels);
+}
+
+function wirePooling(builder: Builder, family: Family, pyramid: Pyramid): Pyramid {
+  return mapPyramid(pyramid, (map) => (map === pyramid.at(-1) ? family.pooling(builder, map) : map.tensor));
+}
+
+function wireNeck(builder: Builder, family: Family, pyramid: Pyramid): Pyramid {
+  const { neck, fusion } = builder.spec;
+  if (typeof neck === 'function') return wireOwnPart(builder, 'neck', neck, tensorsOf(pyramid), levelsOf(pyramid));
+  if (fusion === 'bifpn') return stackedBifpn(builder, pyramid, family.bifpnFilters(builder));
+  return family.neck(builder, pyramid);
+}
+
+/** The model's outputs. This is the one place that makes heads. */
+function wireHeads(builder: Builder, family: Family, pyramid: Pyramid): tf.SymbolicTensor[] {
+  const { classes, anchors } = builder.spec;
+  const inputOf = (map: FeatureMap): tf.SymbolicTensor => family.beforeHead?.(builder, map) ?? map.tensor;
+  return pyramid.map((map, index) => {
+    const args = { classes: classNames(classes).length, anchors: anchors[index], stride: map.stride };
+    return builder.add(detectionHead, { ...builder.seeded(`${map.level}_head`), ...args }, inputOf(map));
   });
-  return connect(head, widened);
 }
 
 /**
@@ -33,12 +76,14 @@ function wireHead(plan: Blueprint, x: tf.SymbolicTensor, index: number): tf.Symb
  * strides 8, 16 and 32.
  */
 export function createModel(modelSpec: ModelSpec): tf.LayersModel {
-  const plan = new Blueprint(readSpec(modelSpec));
+  const builder = new Builder(readSpec(modelSpec));
+  const family = familyOf(builder.spec);
   const image = tf.input({ name: 'image', shape: [null, null, 3] });
-  const outputs = wireNeck(plan, wireBackbone(plan, image)).map((x, index) => wireHead(plan, x, index));
-  const model = tf.model({ name: 'detector', inputs: image, outputs });
+  const features = wireAttention(builder, wireBackbone(builder, family, image));
+  const mixed = wireNeck(builder, family, wirePooling(builder, family, features));
+  const model = tf.model({ name: 'detector', inputs: image, outputs: wireHeads(builder, family, mixed) });
 
-  const { classes, ...spec } = withoutIdle(plan.spec);
+  const { classes, ...spec } = withoutIdle(builder.spec);
   updateMetadata(model, {
     spec: structuredClone(
       mapValues<unknown, unknown>(spec, (value) => (typeof value === 'function' ? 'custom' : value)),

@@ -1,6 +1,9 @@
-// Some options of a spec act on a part that others can take away. Ignoring one would let a study compare a network
-// with itself.
+// An option is idle if another one removes the part that it acts on, as `fusion: 'bifpn'` does for `ghostNeckElan`.
+// Idle options are refused: if they were ignored, a study could compare a network with itself.
+import { OptionError } from '../support/errors.js';
 import { show } from '../support/options.js';
+import { attentions } from './attention.js';
+import { familyOf } from './families/index.js';
 import type { Variant } from './spec.js';
 
 interface Dependence {
@@ -10,12 +13,13 @@ interface Dependence {
   blocker(spec: Variant): keyof Variant | undefined;
 }
 
-const DEFAULTS: Variant = { backbone: 'elan', neck: 'base', attention: 'none', fusion: 'concat' };
+const DEFAULTS: Variant = { neck: 'base', attention: 'none', fusion: 'concat' };
 
-const otherBackbone: Dependence['blocker'] = ({ backbone }) => (backbone === 'elan' ? undefined : 'backbone');
+const otherBackbone: Dependence['blocker'] = (spec) =>
+  spec.backbone === undefined || spec.backbone === familyOf(spec).backboneName ? undefined : 'backbone';
 const ownNeck: Dependence['blocker'] = ({ neck }) => (neck === 'base' ? undefined : 'neck');
 const otherNeck: Dependence['blocker'] = (spec) => ownNeck(spec) ?? (spec.fusion === 'bifpn' ? 'fusion' : undefined);
-const NAMED_ATTENTION: unknown[] = ['cbam', 'coordinate', 'se'];
+const NAMED_ATTENTION: unknown[] = Object.keys(attentions);
 
 const DEPENDENCES: Partial<Record<keyof Variant, Dependence>> = {
   ghostBackboneElan: { off: false, blocker: otherBackbone },
@@ -49,7 +53,9 @@ function refuse(owner: string, idle: IdleOption[], where = ''): void {
   if (idle.length === 0) return;
   const problems = idle.map(({ key, cause }) => `${key} has nothing to act on with ${cause}`);
   const cures = idle.map(({ key, off }) => `${key}: ${show(off)}`);
-  throw new Error(`${owner}: ${problems.join(', and ')}. Leave that out${where}, or set { ${cures.join(', ')} }.`);
+  throw new OptionError(
+    `${owner}: ${problems.join(', and ')}. Leave that out${where}, or set { ${cures.join(', ')} }.`,
+  );
 }
 
 export function checkAllAct(spec: Variant): void {
@@ -66,12 +72,12 @@ export function withoutIdle<Spec extends Variant>(spec: Spec, kept: object = {})
   return result as Spec;
 }
 
-/** `own` on top of `shared`, less the shared options for any part that `own` takes away or does not add. */
+/** Merges two specs. Options of `shared` that are idle in the result are dropped, and those of `own` are kept. */
 export function onTopOf<Spec extends Variant>(shared: Variant, own: Spec): Spec {
   return withoutIdle({ ...shared, ...own }, own);
 }
 
-/** Refuses a shared option that acts in none of the variants. One that is built by a function may use any. */
+/** Refuses a shared option that is idle in every variant. A variant that is a function could use any of them. */
 export function checkShared(owner: string, shared: Variant, variants: readonly (Variant | object)[]): void {
   if (variants.some((variant) => typeof variant === 'function')) return;
   const [first = [], ...rest] = variants.map((variant) => idleOptions({ ...shared, ...variant }));

@@ -72,6 +72,14 @@ export class Rule<T, Known = unknown> {
     return this.with({ fallback: { words }, resolve });
   }
 
+  /**
+   * The rule that holds once its context is known.
+   * @internal
+   */
+  resolve(known: Known): Rule<T> {
+    return this.details.resolve?.(known) ?? (this as Rule<T>);
+  }
+
   private with<Result>(details: RuleDetails<T, never>): Result {
     return new Rule(this.allowed, this.accepts, this.type, { ...this.details, ...details }) as Result;
   }
@@ -186,7 +194,7 @@ export function resolveOptions<Declared extends Declarations, Context extends ob
   }
   const settings: Record<string, unknown> = {};
   for (const [key, rule] of Object.entries(declared as Declarations)) {
-    const { allowed, accepts, details } = rule.details.resolve?.({ ...context, ...settings } as never) ?? rule;
+    const { allowed, accepts, details } = rule.resolve({ ...context, ...settings } as never);
     const value = values[key];
     if (value == null ? !details.fallback : !accepts(value))
       throw new OptionError(`${owner}: ${key} must be ${allowed}, but is ${value == null ? 'missing' : show(value)}.`);
@@ -230,7 +238,8 @@ export function describeOptions(declared: Declarations, prefix = ''): OptionDesc
   return Object.entries(declared).flatMap(([key, { type, allowed, details }]) => {
     const { fallback, help } = details;
     const name = prefix + key;
-    const shown = fallback?.words ?? (fallback?.value === undefined ? undefined : show(fallback.value));
+    const isShown = !['undefined', 'function'].includes(typeof fallback?.value);
+    const shown = fallback?.words ?? (isShown ? show(fallback?.value) : undefined);
     return [
       { name, type, allowed, required: !fallback, default: shown, help },
       ...describeOptions(fieldsOf(type), `${name}.`),

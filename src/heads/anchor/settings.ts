@@ -1,41 +1,49 @@
+import { type ImageSize, sizeOf } from '../../boxes/box.js';
 import type { DetectorInfo } from '../../models/detector-info.js';
-import { option, type Rules } from '../../support/options.js';
+import { option, type SettingsOf } from '../../support/options.js';
 
-/** The settings of YOLOv7's loss. */
-export interface LossSettings {
-  /** 'plain' makes every candidate a positive. 'ota' keeps those that predict each box best. */
-  assignment: 'plain' | 'ota';
-  /** The three gains are final: nothing scales them further. */
-  boxGain: number;
-  objGain: number;
-  clsGain: number;
-  objPositiveWeight: number;
-  clsPositiveWeight: number;
-  labelSmoothing: number;
-  /** A box pairs with an anchor if their widths and their heights are both within this ratio. */
-  anchorRatioLimit: number;
-  /** The weight of each head's objectness. */
-  levelBalance: readonly number[];
+/** Objectness is a mean over cells, so its gain grows with their number. */
+export function areaShare(imageSize: ImageSize): number {
+  const { width, height } = sizeOf(imageSize);
+  return (width * height) / 640 ** 2;
 }
-
-/** What recipes differ in. */
-export type LossDefaults = Pick<LossSettings, 'assignment' | 'objGain' | 'clsGain'>;
 
 /** YOLOv7's 4, 1 and 0.4 for strides 8, 16 and 32, continued for other heads. */
 const balanceOf = (stride: number): number => (stride <= 16 ? (16 / stride) ** 2 : 0.4 * (32 / stride) ** 2);
 
-export function lossRules({ levels }: DetectorInfo, defaults: LossDefaults): Rules<LossSettings> {
-  return {
-    assignment: option.oneOf(['plain', 'ota']).default(defaults.assignment),
-    boxGain: option.nonNegative().default(0.05),
-    objGain: option.nonNegative().default(defaults.objGain),
-    clsGain: option.nonNegative().default(defaults.clsGain),
-    objPositiveWeight: option.positive().default(1),
-    clsPositiveWeight: option.positive().default(1),
-    labelSmoothing: option.between(0, 1).default(0),
-    anchorRatioLimit: option.positive().default(4),
-    levelBalance: option
-      .list(option.nonNegative(), levels.length)
-      .default(levels.map(({ stride }) => balanceOf(stride))),
-  };
-}
+export const lossOptions = {
+  assignment: option
+    .oneOf(['plain', 'ota'])
+    .default('plain')
+    .help("'plain' makes every candidate a positive. 'ota' keeps those that predict each box best."),
+  boxGain: option.nonNegative().default(0.05).help('The weight of the box term. Nothing scales the gains further.'),
+  objGain: option
+    .nonNegative()
+    .defaultFrom('2 × pixels / 640²', ({ imageSize }: { imageSize: ImageSize }) => 2 * areaShare(imageSize))
+    .help('The weight of the objectness term.'),
+  clsGain: option
+    .nonNegative()
+    .defaultFrom('classes / 40, and at most 0.5', ({ info }: { info: DetectorInfo }) =>
+      Math.min(0.5, info.classes.length / 40),
+    )
+    .help('The weight of the class term.'),
+  objPositiveWeight: option.positive().default(1).help("The weight of positives in objectness's cross-entropy."),
+  clsPositiveWeight: option.positive().default(1).help("The weight of positives in the classes' cross-entropy."),
+  labelSmoothing: option.between(0, 1).default(0).help('Moves the class targets from 0 and 1 by half of this.'),
+  anchorRatioLimit: option
+    .positive()
+    .default(4)
+    .help('A box pairs with an anchor if their widths and their heights are both within this ratio.'),
+  levelBalance: option
+    .list(option.nonNegative())
+    .resolvedBy('4, 1 and 0.4 for strides 8, 16 and 32', ({ info: { levels } }: { info: DetectorInfo }) =>
+      option.list(option.nonNegative(), levels.length).default(levels.map(({ stride }) => balanceOf(stride))),
+    )
+    .help("The weight of each head's objectness."),
+};
+
+/**
+ * The settings of YOLOv7's loss.
+ * @interface
+ */
+export type LossSettings = SettingsOf<typeof lossOptions>;

@@ -58,3 +58,5 @@ export class TinySPP extends SPPCSPC {
 
 /** Max-pools of several sizes, joined, beside a shortcut. Height and width are kept. */
 export const sppcspc = (args: SPPCSPCArgs): SPPCSPC => new SPPCSPC(args);
+
+export const tinySpp = (args: SPPCSPCArgs): TinySPP => new TinySPP(args);

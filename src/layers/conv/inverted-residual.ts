@@ -45,3 +45,5 @@ export class InvertedResidual extends Block<InvertedResidualArgs> {
     return strides === 1 && filters === x.channels ? ops.add(x, y) : y;
   }
 }
+
+export const invertedResidual = (args: InvertedResidualArgs): InvertedResidual => new InvertedResidual(args);

@@ -37,3 +37,5 @@ export class BiFPNNode extends Block<BiFPNNodeArgs> {
     return scope.at('pointwise').conv(spread, { filters: channels, bias: true, batchNorm: scope.at('bn') });
   }
 }
+
+export const bifpnNode = (args: BiFPNNodeArgs): BiFPNNode => new BiFPNNode(args);

@@ -2,13 +2,14 @@
 // because TensorFlow.js runs a layer once for each of its outputs.
 import * as tf from '@tensorflow/tfjs';
 import type { Activation } from '../../graph/primitives/activations.js';
+import { OptionError } from '../../support/errors.js';
 import { inDependencyOrder } from '../../support/graph.js';
 import { option, readOptions } from '../../support/options.js';
 import { deriveSeed } from '../../support/random.js';
 import type { BlockArgs } from '../block.js';
 import { activationRule, convBnAct } from '../conv/conv-bn-act.js';
-import { connect } from '../wiring.js';
-import { BiFPNNode } from './bifpn-node.js';
+import { type AddLayer, addLayer } from '../wiring.js';
+import { bifpnNode } from './bifpn-node.js';
 import { FUSION_EPSILON } from './weighted-fusion.js';
 
 /** The options of `bifpn`. */
@@ -32,8 +33,12 @@ function unusedPrefix(levels: readonly tf.SymbolicTensor[]): string {
 
 /** Wires one top-down and one bottom-up pass over `levels`, finest first, and returns the new levels. */
 export function bifpn(levels: readonly tf.SymbolicTensor[], args: BiFPNArgs): tf.SymbolicTensor[] {
+  return wireBifpn(addLayer, levels, args);
+}
+
+export function wireBifpn(add: AddLayer, levels: readonly tf.SymbolicTensor[], args: BiFPNArgs): tf.SymbolicTensor[] {
   if (!Array.isArray(levels) || levels.length < 2 || !levels.every((level) => level instanceof tf.SymbolicTensor)) {
-    throw new Error('bifpn: levels must be a list of two or more symbolic tensors, finest first.');
+    throw new OptionError('bifpn: levels must be a list of two or more symbolic tensors, finest first.');
   }
   const {
     filters,
@@ -52,24 +57,19 @@ export function bifpn(levels: readonly tf.SymbolicTensor[], args: BiFPNArgs): tf
     kernelRegularizer: option.object<BlockArgs['kernelRegularizer']>().optional(),
   });
 
-  const common = (part: string): BlockArgs => {
+  const common = (part: string): BlockArgs & { name: string } => {
     const name = `${prefix}/${part}`;
     return { ...shared, name, seed: seed === undefined ? undefined : deriveSeed(seed, name) };
   };
   const project = (part: string, x: tf.SymbolicTensor): tf.SymbolicTensor =>
-    x.shape[3] === filters
-      ? x
-      : connect(convBnAct({ ...common(part), filters, useBias: true, activation: 'linear' }), x);
+    x.shape[3] === filters ? x : add(convBnAct, { ...common(part), filters, useBias: true, activation: 'linear' }, x);
   const node = (
     part: string,
     resample: 'up' | 'down',
     own: tf.SymbolicTensor,
     others: tf.SymbolicTensor[],
   ): tf.SymbolicTensor =>
-    connect(new BiFPNNode({ ...common(part), resample, epsilon, activation }), [
-      project(`${part}_project`, own),
-      ...others,
-    ]);
+    add(bifpnNode, { ...common(part), resample, epsilon, activation }, [project(`${part}_project`, own), ...others]);
 
   const top = levels.length - 1;
   const topDown = [...levels];

@@ -1,12 +1,14 @@
+// The max-pool between the stages of YOLOv7-tiny (Wang et al., 2022).
 import { type Feature, showShape } from '../../graph/feature.js';
 import * as ops from '../../graph/ops.js';
+import { OptionError } from '../../support/errors.js';
 import { Block, type BlockArgs } from '../block.js';
 import type { Scope } from '../scope.js';
 
 /** A 2×2 max-pool that refuses odd sides, which would otherwise fail much later as a mismatch in the neck. */
 export function halve(x: Feature): Feature {
   if ([x.height, x.width].some((side) => side !== null && side % 2 !== 0)) {
-    throw new Error(
+    throw new OptionError(
       `height and width must be even, but the input is ${showShape(x.shape)} ` +
         `(a detector needs images whose sides are multiples of 32)`,
     );
@@ -14,7 +16,6 @@ export function halve(x: Feature): Feature {
   return ops.maxPool(x, 2, 2);
 }
 
-/** YOLOv7-tiny's step between stages. */
 export class HalvingPool extends Block {
   static readonly className: string = 'DetectionHalvingPool';
 
@@ -26,3 +27,5 @@ export class HalvingPool extends Block {
     return halve(x);
   }
 }
+
+export const halvingPool = (args?: BlockArgs): HalvingPool => new HalvingPool(args);

@@ -1,3 +1,4 @@
+// Nearest-neighbour upsampling, as in the top-down pass of Feature Pyramid Networks (Lin et al., 2017).
 import type { Feature } from '../../graph/feature.js';
 import * as ops from '../../graph/ops.js';
 import { Block, type BlockArgs } from '../block.js';
@@ -15,3 +16,5 @@ export class Upsample extends Block {
     return ops.resize(x, x.height && 2 * x.height, x.width && 2 * x.width);
   }
 }
+
+export const upsample = (args?: BlockArgs): Upsample => new Upsample(args);

@@ -1,82 +1,150 @@
-import type { ImageSize } from '../../boxes/box.js';
-import type { Augmentation } from '../../data/augment.js';
-import type { LossSettings } from '../../heads/anchor/settings.js';
-import type { ProtocolName } from '../../metrics/protocols.js';
+// The options of `train`. The defaults here are for a few hundred images and a few thousand steps, and
+// docs/results.md has the measurements behind them. Other recipes override them, in recipes.ts.
+import { sidesRule } from '../../boxes/box.js';
+import { augmentationOptions } from '../../data/augment.js';
+import { lossOptions } from '../../heads/anchor/settings.js';
+import { PROTOCOL_NAMES } from '../../metrics/protocols.js';
+import { type DetectorInfo, imageSizeRule } from '../../models/detector-info.js';
+import { currentHost } from '../../support/host.js';
+import { option, optionGroup, type OptionsOf, Rule, signalRule } from '../../support/options.js';
+import { randomSeed } from '../../support/random.js';
 import type { EpochReport, StepReport } from '../loop/reports.js';
-import type { OptimizerName } from '../optim/optimizer.js';
+import { type OptimizerName, OPTIMIZERS } from '../optim/optimizer.js';
+import { type RecipeName, recipes } from './recipes.js';
+
+const layerPattern = option.string().or(new Rule<RegExp>('a RegExp', (value) => value instanceof RegExp));
+
+// Unlike `option.list`, it may be empty.
+const layerPatterns = new Rule<readonly (string | RegExp)[]>(
+  'a list of these',
+  (value) => Array.isArray(value) && value.every(layerPattern.accepts),
+  { kind: 'list', item: layerPattern.type },
+);
+
+/** The options whose defaults a recipe can override. */
+export const recipeOptions = {
+  epochs: option.integer().default(100).help("How many passes to make over the data. The 'paper' recipe has 200."),
+  imageSize: sidesRule(option.integer())
+    .resolvedBy(
+      'the size that the model was last trained at, or 640 for a new one',
+      ({ info }: { info: DetectorInfo }) => imageSizeRule(info),
+    )
+    .help("A side, or [height, width], in multiples of the model's largest stride."),
+  batchSize: option.integer().default(10).help('How many images each step takes.'),
+  accumulation: option.integer().default(1).help("How many batches' gradients are summed for each update."),
+  optimizer: option.oneOf(OPTIMIZERS).default('muon').help("The update rule. 'sgd' uses Nesterov momentum."),
+  learningRate: option
+    .positive()
+    .defaultFrom('0.01 for SGD, and 0.00125 for the other optimisers', ({ optimizer }: { optimizer: OptimizerName }) =>
+      optimizer === 'sgd' ? 0.01 : 0.00125,
+    )
+    .help('The rate after the warm-up, from which it falls on a cosine.'),
+  finalRateFactor: option
+    .between(0, 1)
+    .default(0.01)
+    .help('What the cosine schedule multiplies the rate by in the end.'),
+  momentum: option
+    .between(0, 0.9999)
+    .defaultFrom('0.937 for SGD, and 0.9 for the other optimisers', ({ optimizer }: { optimizer: OptimizerName }) =>
+      optimizer === 'sgd' ? 0.937 : 0.9,
+    )
+    .help("The optimiser's momentum, which is also AdamW's first beta."),
+  weightDecay: option.nonNegative().default(5e-4).help('The decay of kernels. Other weights have none.'),
+  warmupEpochs: option
+    .nonNegative()
+    .defaultFrom('3, and at most a tenth of the epochs', ({ epochs }: { epochs: number }) => Math.min(3, epochs / 10))
+    .help('For how many epochs the rate rises from 0.'),
+  emaDecay: option
+    .between(0, 1)
+    .default(0.9999)
+    .help("The decay that the weights' moving average approaches. 0 turns averaging off."),
+  emaRamp: option
+    .oneOf(['proportional', 'exponential'])
+    .default('proportional')
+    .help("After t updates the average's decay is t / (t + 20), or `emaDecay` times 1 - exp(-t / 2000)."),
+  calibrationBatches: option
+    .integer(0)
+    .default(8)
+    .help('The batches from which the averaged weights get new batch-norm statistics, kept unless they score worse.'),
+  startingBeta: option
+    .nonNegative()
+    .default(1)
+    .help('The offset that the batch norms of a model that has never been trained start from.'),
+  anchors: option
+    .oneOf(['keep', 'check', 'fit'])
+    .default('check')
+    .help("'fit' refits the anchors to the data, and 'check' does so if under 98% of the boxes fit one."),
+  loss: optionGroup(lossOptions).default({}).help('The settings of the loss.'),
+  augment: optionGroup(augmentationOptions).default({}).help('A strength or a chance for each augmentation.'),
+  mosaicFreeEpochs: option
+    .integer(0)
+    .defaultFrom('10, and at most a sixth of the epochs', ({ epochs }: { epochs: number }) =>
+      Math.min(10, Math.round(epochs / 6)),
+    )
+    .help('How many of the last epochs have no mosaic.'),
+  freeze: layerPattern
+    .or(layerPatterns)
+    .optional()
+    .help("Layers to leave as they are: names, patterns, or 'backbone'."),
+  validateEvery: option.integer().default(1).help('Scores every nth epoch, and the last.'),
+  protocol: option.oneOf(PROTOCOL_NAMES).default('coco').help('The protocol that epochs are scored and chosen by.'),
+  maxDetections: option.integer().optional().help('The most boxes of an image that are scored, as in `evaluate`.'),
+  patience: option.integer().optional().help('Stops once this many epochs have passed since the best.'),
+  seed: option
+    .integer(0)
+    .defaultFrom('random', randomSeed)
+    .help('Fixes the order of the samples and their augmentation.'),
+};
 
 /** The options that decide what is learned. A run resumes only with the same ones. */
-export interface LearningOptions {
-  /** Sets the defaults of the other options. 'paper' is YOLOv7's recipe, which both papers use. */
-  recipe?: 'default' | 'paper';
-  /** Default 100, and 200 for 'paper'. */
-  epochs?: number;
-  /** Default: the size that the model was last trained at, or 640 for a new one. */
-  imageSize?: ImageSize;
-  /** Default 10. */
-  batchSize?: number;
-  /** How many batches' gradients are summed for each update. */
-  accumulation?: number;
-  /** 'sgd' uses Nesterov momentum. */
-  optimizer?: OptimizerName;
-  /** Default 0.00125, and 0.01 for SGD. */
-  learningRate?: number;
-  /** What the cosine schedule multiplies the rate by in the end. */
-  finalRateFactor?: number;
-  /** Default 0.9, and 0.937 for SGD. It is also AdamW's first beta. */
-  momentum?: number;
-  /** Applied to kernels alone. */
-  weightDecay?: number;
-  warmupEpochs?: number;
-  /** The decay that the weights' moving average approaches. 0 turns averaging off. */
-  emaDecay?: number;
-  /** How it approaches it: by spanning a twentieth of the updates so far, or as 1 - exp(-updates / 2000). */
-  emaRamp?: 'proportional' | 'exponential';
-  /** The batches from which the averaged weights get new batch-norm statistics, kept unless they score worse. */
-  calibrationBatches?: number;
-  /** The offset that the batch norms of a model that has never been trained start from. */
-  startingBeta?: number;
-  /** 'check' refits the anchors if under 98% of the boxes fit one. */
-  anchors?: 'keep' | 'check' | 'fit';
-  loss?: Partial<LossSettings>;
-  augment?: Partial<Augmentation>;
-  /** How many of the last epochs have no mosaic. */
-  mosaicFreeEpochs?: number;
-  /** Layers to leave as they are: names, patterns, or 'backbone'. */
-  freeze?: string | RegExp | readonly (string | RegExp)[];
-  /** Scores every nth epoch, and the last. Default 1. */
-  validateEvery?: number;
-  /** The protocol that epochs are scored and chosen by. Default 'coco'. */
-  protocol?: ProtocolName;
-  /** As in `evaluate`. */
-  maxDetections?: number;
-  /** Stops once this many epochs have passed since the best. Default: never. */
-  patience?: number;
-  /** Fixes the order of the samples and their augmentation. */
-  seed?: number;
-}
+export const learningOptions = {
+  recipe: option
+    .oneOf(Object.keys(recipes) as RecipeName[])
+    .default('default')
+    .help("Sets the defaults of the other options. 'paper' is YOLOv7's recipe, which both papers use."),
+  ...recipeOptions,
+};
 
 /** The options that decide how a run is carried out. */
-export interface RunningOptions {
-  /** Where to write checkpoints, the best and the last model, the history and plots. Node only. */
-  folder?: string;
-  /** Continues the run in `folder`, if there is one. Without this, a folder that is in use is refused. */
-  resume?: boolean;
-  /** The memory for resized pictures. Those that do not fit are read again each time. Default 2048. */
-  cacheMegabytes?: number;
-  /** Threads that decode and augment. Default: one less than the cores, from 1 to 8. Node only. */
-  workers?: number;
-  /** Runs each step as one graph where the backend allows. Default true. */
-  compile?: boolean;
-  /** Shows a progress bar. Default: if the output is a terminal. Node only. */
-  progress?: boolean;
-  /** Ends the run after the current step, with the signal's reason as the error. */
-  signal?: AbortSignal;
-  /** It is awaited, and an error from it ends the run. */
-  onStep?: (report: StepReport) => unknown;
-  /** While it runs, the model holds this epoch's averaged weights. */
-  onEpoch?: (report: EpochReport) => unknown;
-}
+export const runningOptions = {
+  folder: option
+    .string()
+    .optional()
+    .help('Where to write checkpoints, the best and the last model, the history and plots. Node only.'),
+  resume: option
+    .boolean()
+    .default(false)
+    .help('Continues the run in `folder`, if there is one. Without this, a folder that is in use is refused.'),
+  cacheMegabytes: option
+    .nonNegative()
+    .default(2048)
+    .help('The memory for resized pictures. Those that do not fit are read again each time.'),
+  workers: option
+    .integer(0)
+    .optional()
+    .help('Threads that decode and augment. Unset, it is one less than the cores, from 1 to 8. Node only.'),
+  compile: option.boolean().default(true).help('Runs each step as one graph where the backend allows.'),
+  progress: option
+    .boolean()
+    .defaultFrom('true if the output is a terminal', () => currentHost()?.isTerminal ?? false)
+    .help('Shows a progress bar. Node only.'),
+  signal: signalRule.help("Ends the run after the current step, with the signal's reason as the error."),
+  onStep: option
+    .function<(report: StepReport) => unknown>()
+    .default(() => {})
+    .help('Called after each step. It is awaited, and an error from it ends the run.'),
+  onEpoch: option
+    .function<(report: EpochReport) => unknown>()
+    .default(() => {})
+    .help("Called after each epoch, as `onStep` is. While it runs, the model holds that epoch's averaged weights."),
+};
 
-/** The options of `train`. Those that name no default take it from `recipe`. */
-export interface TrainOptions extends LearningOptions, RunningOptions {}
+export const trainOptions = { ...learningOptions, ...runningOptions };
+
+export type LearningOptions = OptionsOf<typeof learningOptions>;
+
+/**
+ * The options of `train`. The defaults shown are those of the default `recipe`.
+ * @interface
+ */
+export type TrainOptions = OptionsOf<typeof trainOptions>;

@@ -6,6 +6,7 @@ import { checkSamples, hasScorableBox, listOfSamples, type Sample, trainingTarge
 import { planLetterbox } from '../../data/letterbox.js';
 import { describeDetector } from '../../models/detector-info.js';
 import { readMetadata } from '../../models/metadata.js';
+import { DataError, OptionError } from '../../support/errors.js';
 import { largest } from '../../support/numbers.js';
 import { show } from '../../support/options.js';
 import type { TrainingData } from '../loop/run.js';
@@ -13,14 +14,14 @@ import type { LearningSettings } from './settings.js';
 
 function checkLearnable(samples: readonly Sample[], { imageSize, augment }: LearningSettings): void {
   if (!samples.some((sample) => trainingTargets(sample).length > 0))
-    throw new Error('train: data.train has no labelled boxes to learn from. Crowds do not count.');
+    throw new DataError('train: data.train has no labelled boxes to learn from. Crowds do not count.');
   const largestZoom = largest(zoomRange(augment));
   const hasVisibleBox = (sample: Sample): boolean => {
     const zoom = planLetterbox(sample, sizeOf(imageSize)).scale * largestZoom;
     return trainingTargets(sample).some(({ box }) => shorterSide(box) * zoom > MIN_BOX_SIDE);
   };
   if (!samples.some(hasVisibleBox)) {
-    throw new Error(
+    throw new DataError(
       `train: at this imageSize, every box of data.train has a side of ${MIN_BOX_SIDE} px or less, so none can be ` +
         'learned. Boxes must be in pixels.',
     );
@@ -32,7 +33,7 @@ export function prepareData(model: tf.LayersModel, data: TrainingData, settings:
   const classCount = describeDetector(model).classes.length;
   const named = readMetadata(model).classes;
   if (data.classes && (data.classes.length !== classCount || (named && show(named) !== show(data.classes)))) {
-    throw new Error(
+    throw new DataError(
       `train: the model's classes are ${show(named ?? classCount)}, but the data's are ${show(data.classes)}.`,
     );
   }
@@ -45,11 +46,11 @@ export function prepareData(model: tf.LayersModel, data: TrainingData, settings:
 
   checkLearnable(train, settings);
   if (val.length > 0 && !hasScorableBox(val)) {
-    throw new Error(
+    throw new DataError(
       `train: the ${val.length} images of data.val have no labelled boxes to score. Crowds and difficult boxes do not count.`,
     );
   }
   if (val.length === 0 && settings.patience !== undefined)
-    throw new Error('train: patience needs samples in data.val.');
+    throw new OptionError('train: patience needs samples in data.val.');
   return { classes: names?.length === classCount ? names : undefined, train, val };
 }

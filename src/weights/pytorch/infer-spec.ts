@@ -1,16 +1,18 @@
 import { BOX_FIELDS } from '../../boxes/nms.js';
-import { architectures } from '../../models/architectures.js';
-import { scaledFilters } from '../../models/blueprint.js';
+import { scaledFilters } from '../../models/builder.js';
 import { createModel } from '../../models/create-model.js';
-import type { FullSpec, ModelSpec, Variant } from '../../models/spec.js';
+import { layouts } from '../../models/families/yolov7.js';
+import type { ModelSpec, Variant } from '../../models/spec.js';
 import { range, smallest, sum } from '../../support/numbers.js';
 import type { StateDict, TorchModel } from './checkpoint.js';
 import { officialNames } from './official-names.js';
 
-const BASE_BY_HEAD_NODE: Record<string, FullSpec['base'] | undefined> = { 105: 'yolov7', 77: 'tiny', 121: 'x' };
+type Base = keyof typeof layouts;
+
+const BASE_BY_HEAD_NODE: Record<string, Base | undefined> = { 105: 'yolov7', 77: 'tiny', 121: 'x' };
 const LEVEL_COUNT = 3;
 
-function findHead(tensors: StateDict): { head: string; base: FullSpec['base'] } {
+function findHead(tensors: StateDict): { head: string; base: Base } {
   const keys = [...tensors.keys()];
   const has = (pattern: RegExp): boolean => keys.some((key) => pattern.test(key));
   if (keys.length === 0) throw new Error('it holds no model');
@@ -26,7 +28,7 @@ function findHead(tensors: StateDict): { head: string; base: FullSpec['base'] } 
 }
 
 /** The official prefix of a convolution unit, by our name for it. It is the same in every variant of a base. */
-function unitPrefixes(base: FullSpec['base']): (unit: string) => string | undefined {
+function unitPrefixes(base: Base): (unit: string) => string | undefined {
   const skeleton = createModel({ base, classes: 1, width: 1e-3 });
   const names = new Map([...officialNames(skeleton)].map(([weight, name]) => [weight.originalName, name]));
   skeleton.dispose();
@@ -44,7 +46,7 @@ function widthGiving(pairs: number[][]): number {
   return width;
 }
 
-function inferBody(tensors: StateDict, base: FullSpec['base']): Variant {
+function inferBody(tensors: StateDict, base: Base): Variant {
   const prefixOf = unitPrefixes(base);
   const isGhost = (unit: string): boolean => tensors.has(`${prefixOf(unit)}cv1.conv.weight`);
   const filtersOf = (unit: string): number =>
@@ -55,7 +57,7 @@ function inferBody(tensors: StateDict, base: FullSpec['base']): Variant {
     );
 
   // Every other width divides one of these two.
-  const { backbone, neck } = architectures[base];
+  const { backbone, neck } = layouts[base];
   const [widest, widestInNeck] = [filtersOf('p5_elan/out'), filtersOf('down5_elan/entry')];
   // The last 3×3 convolution alone has more values, so a file that lacks them cannot make us build a large model.
   if (widest ** 2 > sum([...tensors.values()].map(({ values }) => values.length)))
@@ -69,8 +71,8 @@ function inferBody(tensors: StateDict, base: FullSpec['base']): Variant {
   const attention = (['cbam', 'coordinate', 'se'] as const).find((kind) => tensors.has(attentionKeys[kind]));
   return {
     width: widthGiving([
-      [backbone[3][2], widest],
-      [neck[2][0], widestInNeck],
+      [backbone.widths.p5![2], widest],
+      [neck.widths.p5![0], widestInNeck],
     ]),
     ghostBackboneElan: isGhost('p5_elan/out'),
     ghostBackboneTransition: isGhost('p5_transition/pooled'),
