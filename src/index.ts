@@ -79,3 +79,5 @@ export { ablate, type Study } from './ablation/ablate.js';
 export type { AblateOptions, Job, ModelFactory } from './ablation/plan.js';
 export { studies } from './ablation/studies.js';
 export type { Spread, StudyRow } from './ablation/summary.js';
+
+export { BackendError, DataError, DetectionError, type ErrorPlace, FileError, OptionError } from './support/errors.js';

@@ -5,8 +5,8 @@ import { framePixels } from '../detect/frames.js';
 import { describeDetector } from '../models/detector-info.js';
 import { modulesOf } from '../models/parts.js';
 import { profile } from '../models/profile.js';
-import { messageOf } from '../support/errors.js';
-import { type Folder, StorageError } from '../support/host.js';
+import { messageOf, StorageError } from '../support/errors.js';
+import type { Folder } from '../support/host.js';
 import { evaluate } from '../training/evaluate.js';
 import { train, trainIn } from '../training/train.js';
 import { FORMAT_VERSION, type JobResult, type Outcome, storeImages } from './job-result.js';
@@ -93,7 +93,7 @@ export async function runJob(plan: Plan, split: ScoredSplit, job: Job, run?: Fol
     return await trainAndScore({ ...plan, trainOptions }, split, job, run);
   } catch (error) {
     // Without a folder, the finished jobs would be lost with the study, so a callback fails only its own.
-    if (signal?.aborted || StorageError.is(error) || (isFromCallback && run)) throw error;
+    if (signal?.aborted || error instanceof StorageError || (isFromCallback && run)) throw error;
     return { ...job, message: messageOf(error) };
   }
 }

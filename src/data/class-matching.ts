@@ -1,5 +1,6 @@
 // A class id means something only beside its names. Loaded labels remember theirs, so that they can be matched to a
 // model's. A label that the user has copied or given another id does not, and is taken as it is.
+import { DataError } from '../support/errors.js';
 import { show } from '../support/options.js';
 import type { Sample, SampleObject } from './dataset.js';
 
@@ -35,13 +36,14 @@ export function classMatcher(first: readonly Sample[], declared?: Names, model?:
   const names = model ?? declared ?? own;
   const ids = new Map(names?.map((name, id) => [name.normalize(), id]));
 
-  function matchObject(object: SampleObject, place: string): SampleObject {
+  function matchObject(object: SampleObject, place: string, file?: string): SampleObject {
     const loaded = loadedClasses(object);
     const takesDeclared = !loaded || (isRenamed && loaded[object.classId] === own![object.classId]);
     const name = (takesDeclared ? declared : loaded)?.[object.classId];
     if (name === undefined || !names || name === names[object.classId]) return object;
     const classId = ids.get(name.normalize());
-    if (classId === undefined) throw new Error(`${place}: the model has no class ${show(name)}, only ${show(names)}.`);
+    if (classId === undefined)
+      throw new DataError(`${place}: the model has no class ${show(name)}, only ${show(names)}.`, { file });
     return { ...object, classId };
   }
 
@@ -49,7 +51,9 @@ export function classMatcher(first: readonly Sample[], declared?: Names, model?:
     names,
     match: (samples, listName) =>
       samples.map((sample, index) => {
-        const objects = sample.objects.map((object) => matchObject(object, sample.path ?? `${listName}[${index}]`));
+        const objects = sample.objects.map((object) =>
+          matchObject(object, sample.path ?? `${listName}[${index}]`, sample.path),
+        );
         return objects.every((object, at) => object === sample.objects[at]) ? sample : { ...sample, objects };
       }),
   };

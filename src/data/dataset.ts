@@ -1,4 +1,5 @@
 import type { LabelledBox, Size } from '../boxes/box.js';
+import { DataError, OptionError } from '../support/errors.js';
 import { show } from '../support/options.js';
 import { asRgb, type RgbImage } from './image.js';
 
@@ -44,7 +45,7 @@ export interface Dataset {
 }
 
 export function listOfSamples(samples: readonly Sample[], listName: string): readonly Sample[] {
-  if (!Array.isArray(samples)) throw new Error(`${listName} must be a list of samples.`);
+  if (!Array.isArray(samples)) throw new OptionError(`${listName} must be a list of samples.`);
   return samples;
 }
 
@@ -54,10 +55,15 @@ export function checkSamples(samples: readonly Sample[], classCount: number, lis
     const name = path ?? `${listName}[${index}]`;
     for (const { box, classId } of objects) {
       if (!(Number.isInteger(classId) && classId >= 0 && classId < classCount)) {
-        throw new Error(`${name}: the model's class ids are 0 to ${classCount - 1}, but a box has ${show(classId)}.`);
+        throw new DataError(
+          `${name}: the model's class ids are 0 to ${classCount - 1}, but a box has ${show(classId)}.`,
+          { file: path },
+        );
       }
       if (!(box.length === 4 && box.every(Number.isFinite) && box[2] >= box[0] && box[3] >= box[1])) {
-        throw new Error(`${name}: a box must be [x1, y1, x2, y2] in pixels, but one is [${box.join(', ')}].`);
+        throw new DataError(`${name}: a box must be [x1, y1, x2, y2] in pixels, but one is [${box.join(', ')}].`, {
+          file: path,
+        });
       }
     }
   });
@@ -66,7 +72,7 @@ export function checkSamples(samples: readonly Sample[], classCount: number, lis
 export function checkSize({ path, width, height }: Pick<Sample, 'path' | 'width' | 'height'>, image: Size): void {
   if (image.width === width && image.height === height) return;
   const sizes = `its labels are for ${width}×${height} pixels, but it has ${image.width}×${image.height}`;
-  throw new Error(`${path ?? 'A sample'}: ${sizes}.`);
+  throw new DataError(`${path ?? 'A sample'}: ${sizes}.`, { file: path });
 }
 
 export async function readSample(sample: Sample): Promise<RgbImage> {

@@ -1,4 +1,5 @@
 import type { Size } from '../boxes/box.js';
+import { DataError } from '../support/errors.js';
 
 /** 8-bit pixels, row by row from the top left. */
 export interface RgbImage extends Size {
@@ -22,7 +23,7 @@ export function asRgb(image: RgbImage): RgbImage {
     !Number.isInteger(height) ||
     ![3, 4].includes(channels)
   ) {
-    throw new Error(
+    throw new DataError(
       'An image must be { width, height, data } with 3 (RGB) or 4 (RGBA) bytes a pixel, ' +
         `but this is ${width}×${height} with ${data?.length ?? 'no'} values.`,
     );

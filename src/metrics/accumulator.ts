@@ -1,3 +1,4 @@
+import { DataError, OptionError } from '../support/errors.js';
 import { show } from '../support/options.js';
 import { Arena } from './arena.js';
 import { type ImageInput, readImageInput } from './read-image.js';
@@ -35,7 +36,7 @@ export class MetricsAccumulator {
   /** Adds the images of another accumulator with the same classes. */
   merge({ settings, images }: Pick<MetricsAccumulator, 'settings' | 'images'>): this {
     const [ours, theirs] = [this.settings, settings].map(({ classes }) => show(classes));
-    if (ours !== theirs) throw new Error(`Cannot merge results for the classes ${theirs} into ${ours}.`);
+    if (ours !== theirs) throw new OptionError(`Cannot merge results for the classes ${theirs} into ${ours}.`);
     return this.add([...images]);
   }
 
@@ -46,7 +47,7 @@ export class MetricsAccumulator {
 
   private add(images: ImageRecord[]): this {
     const repeated = images.find(({ id }) => id !== undefined && this.ids.has(id));
-    if (repeated) throw new Error(`Image ${show(repeated.id)} was added twice.`);
+    if (repeated) throw new DataError(`Image ${show(repeated.id)} was added twice.`);
     for (const image of images) {
       this.images.push(image);
       this.ids.add(image.id);

@@ -1,4 +1,5 @@
 // Intervals for mAP and for gains in it: a bootstrap over images, and Student's t over training runs.
+import { DataError, OptionError } from '../support/errors.js';
 import { mean, range, variance } from '../support/numbers.js';
 import { option, readOptions, show } from '../support/options.js';
 import { Random } from '../support/random.js';
@@ -136,11 +137,13 @@ function checkComparable(baseline: MetricsAccumulator, candidate: MetricsAccumul
   );
   if (differing !== undefined) {
     const name = show((ours[differing] ?? theirs[differing]).id ?? differing);
-    throw new Error(`compareModels: both models need the same images and labels, but they differ at image ${name}.`);
+    throw new DataError(
+      `compareModels: both models need the same images and labels, but they differ at image ${name}.`,
+    );
   }
   for (const key of ['classes', 'protocol', 'maxDetectionsPerClass', 'vocPlusOne', 'v5Metric'] as const) {
     if (show(baseline.settings[key]) !== show(candidate.settings[key]))
-      throw new Error(`compareModels: both models need the same ${key}.`);
+      throw new OptionError(`compareModels: both models need the same ${key}.`);
   }
 }
 
@@ -186,7 +189,9 @@ export function compareModels(
 ): Bootstrap<Difference> {
   const [before, after] = [[baseline].flat(), [candidate].flat()];
   if (before.length === 0 || before.length !== after.length)
-    throw new Error(`compareModels: the runs must come in pairs, but there are ${before.length} and ${after.length}.`);
+    throw new OptionError(
+      `compareModels: the runs must come in pairs, but there are ${before.length} and ${after.length}.`,
+    );
   for (const run of [...before.slice(1), ...after]) checkComparable(before[0], run);
 
   const gains = before.map((run, index) => gainOver(run, after[index]));

@@ -1,3 +1,4 @@
+import { DataError, OptionError } from '../support/errors.js';
 import { show } from '../support/options.js';
 import { MetricsAccumulator } from './accumulator.js';
 import { protocols } from './protocols.js';
@@ -39,9 +40,9 @@ function groupByImage(
   items.forEach((item, index) => {
     const group = groups[imageIndex.get(item?.image_id) ?? -1];
     if (!group)
-      throw new Error(`${kind}[${index}]: the ground truth has no image with the id ${show(item?.image_id)}.`);
+      throw new DataError(`${kind}[${index}]: the ground truth has no image with the id ${show(item?.image_id)}.`);
     if (!classIds.has(item.category_id))
-      throw new Error(`${kind}[${index}]: the ground truth has no category with the id ${show(item.category_id)}.`);
+      throw new DataError(`${kind}[${index}]: the ground truth has no category with the id ${show(item.category_id)}.`);
     group.push(index);
   });
   return groups;
@@ -55,10 +56,10 @@ export function accumulateCoco(
 ): MetricsAccumulator {
   for (const key of ['images', 'categories', 'annotations'] as const) {
     if (!Array.isArray(groundTruth?.[key]))
-      throw new Error(`The COCO ground truth must be parsed JSON with a list of ${key}.`);
+      throw new DataError(`The COCO ground truth must be parsed JSON with a list of ${key}.`);
   }
   if (!Array.isArray(results))
-    throw new Error('The COCO results must be a list of { image_id, category_id, bbox, score }.');
+    throw new DataError('The COCO results must be a list of { image_id, category_id, bbox, score }.');
   const { annotations } = groundTruth;
   // pycocotools takes an image or category that is listed twice once.
   const unique = <Item extends { id: Id }>(items: Item[]): Item[] => [
@@ -108,7 +109,7 @@ export function evaluateCoco(
 ): Metrics & { stats: number[] } {
   const metrics = accumulateCoco(groundTruth, results, options).compute();
   if (!metrics.stats)
-    throw new Error('evaluateCoco follows the COCO protocol. For another, use accumulateCoco(...).compute().');
+    throw new OptionError('evaluateCoco follows the COCO protocol. For another, use accumulateCoco(...).compute().');
   return { ...metrics, stats: metrics.stats };
 }
 
@@ -120,7 +121,7 @@ export function toCocoResults(
 ): CocoResult[] {
   return detections.map(({ box, classId, score }, index) => {
     if (categoryIds?.[classId] === undefined)
-      throw new Error(`Image ${show(imageId)}, detection ${index}: class ${classId} has no category id.`);
+      throw new OptionError(`Image ${show(imageId)}, detection ${index}: class ${classId} has no category id.`);
     return {
       image_id: imageId,
       category_id: categoryIds[classId],

@@ -23,3 +23,4 @@ export type { BoxFormat, ImageInput, Label, Prediction } from './read-image.js';
 export type { MetricsOptions, ScoringOptions } from './settings.js';
 export type { ClassMetrics, Metrics } from './summarize.js';
 export { formatMetrics } from './table.js';
+export { BackendError, DataError, DetectionError, type ErrorPlace, FileError, OptionError } from '../support/errors.js';

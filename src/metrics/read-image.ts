@@ -1,3 +1,4 @@
+import { DataError } from '../support/errors.js';
 import { show } from '../support/options.js';
 import type { Arena } from './arena.js';
 import { BOX_STRIDE, type BoxList, CROWD, DIFFICULT, type ImageRecord } from './records.js';
@@ -89,14 +90,14 @@ export function readImageInput(image: ImageInput, position: number, format: Inpu
   const { id, width = Infinity, height = Infinity, labels, detections } = image;
   const name = id === undefined ? `Image number ${position}` : `Image ${show(id)}`;
   if (!Array.isArray(labels) || !Array.isArray(detections))
-    throw new Error(`${name}: labels and detections must be lists.`);
-  if (!(width > 0 && height > 0)) throw new Error(`${name}: its size must be positive, but is ${width}×${height}.`);
+    throw new DataError(`${name}: labels and detections must be lists.`);
+  if (!(width > 0 && height > 0)) throw new DataError(`${name}: its size must be positive, but is ${width}×${height}.`);
   if (format.normalized && width * height === Infinity)
-    throw new Error(`${name}: normalised boxes need its width and height.`);
+    throw new DataError(`${name}: normalised boxes need its width and height.`);
   const failure =
     (kind: string): Fail =>
     (index, problem) => {
-      throw new Error(`${name}, ${kind} ${index}: ${problem}.`);
+      throw new DataError(`${name}, ${kind} ${index}: ${problem}.`);
     };
 
   const labelBoxes = readBoxes(labels, image, format, arena, failure('label'));

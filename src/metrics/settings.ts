@@ -1,4 +1,5 @@
 import { type Classes, classesRule, classNames } from '../support/classes.js';
+import { OptionError } from '../support/errors.js';
 import { option, readOptions } from '../support/options.js';
 import { ANY_AREA, type AreaRange, labelsByClass, type MatchSettings } from './match.js';
 import {
@@ -67,7 +68,7 @@ export function readMetricsOptions(options: MetricsOptions): MetricsSettings {
     ['v5Metric', 'yolov7'],
   ] as const) {
     if (options[key] != null && settings.protocol !== protocol)
-      throw new Error(`MetricsAccumulator: ${key} needs the ${protocol} protocol.`);
+      throw new OptionError(`MetricsAccumulator: ${key} needs the ${protocol} protocol.`);
   }
   return { ...settings, classes: classNames(settings.classes) };
 }

@@ -7,7 +7,7 @@ import { delimiter, dirname, join } from 'node:path';
 import util from 'node:util';
 import { isMainThread } from 'node:worker_threads';
 import * as tf from '@tensorflow/tfjs';
-import { peerError } from '../support/errors.js';
+import { BackendError, peerError } from '../support/errors.js';
 
 const GPU_PACKAGE = '@tensorflow/tfjs-node-gpu';
 const PURPOSE = 'The tensorflow backend';
@@ -100,7 +100,7 @@ export class Addon {
   private prepare(name: string): string {
     const folder = dirname(this.require.resolve(`${name}/package.json`));
     if (!existsSync(join(folder, 'lib'))) {
-      throw new Error(
+      throw new BackendError(
         `${PURPOSE} needs the install script of ${name}, which has not run. ` +
           `Allow it with: npm install-scripts approve ${name} (npm 12 and later). Then run: npm rebuild ${name}`,
       );
@@ -136,11 +136,12 @@ export class Addon {
       (error: { killed: boolean; signal: string | null }) => error,
     );
     const capability = CARD_TOO_NEW.exec(log)?.[1];
-    if (capability) return new Error(`The card, of compute capability ${capability}, is newer than TensorFlow's CUDA.`);
+    if (capability)
+      return new BackendError(`The card, of compute capability ${capability}, is newer than TensorFlow's CUDA.`);
     if (!failure) return undefined;
-    if (failure.killed) return new Error(`A trial of CUDA did not finish in ${this.trialSeconds} s.`);
+    if (failure.killed) return new BackendError(`A trial of CUDA did not finish in ${this.trialSeconds} s.`);
     const cause = failure.signal ?? /^\w*Error: .*/m.exec(log)?.[0] ?? log.trim().split('\n').at(-1);
-    return new Error(`A trial of CUDA failed (${cause}).`);
+    return new BackendError(`A trial of CUDA failed (${cause}).`);
   }
 }
 
@@ -154,5 +155,5 @@ const hasNvidiaCard = (): Promise<boolean> =>
 function refuseEmulation(): void {
   const model = cpus()[0]?.model ?? '';
   if (!isLoaded() && process.arch === 'x64' && /Apple|Snapdragon/i.test(model))
-    throw new Error(`This Node is for x86-64, and is emulated on ${model}. Install the one for arm64.`);
+    throw new BackendError(`This Node is for x86-64, and is emulated on ${model}. Install the one for arm64.`);
 }

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { mkdir, open, readdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import { messageOf } from '../support/errors.js';
-import { type Content, type Folder, StorageError } from '../support/host.js';
+import { messageOf, StorageError } from '../support/errors.js';
+import type { Content, Folder } from '../support/host.js';
 import { claimFolder, type ClaimOptions } from './claim.js';
 import { discard, ignoring, rename, temporaryPath } from './file-system.js';
 
@@ -80,6 +80,9 @@ export class DiskFolder implements Folder {
     const reason = isLost
       ? 'the claim on it is lost: another process has taken over, or it was moved'
       : messageOf(cause);
-    return new StorageError(`${path}: cannot be written (${reason}). Any earlier version is whole.`, { cause });
+    return new StorageError(`${path}: cannot be written (${reason}). Any earlier version is whole.`, {
+      file: path,
+      cause,
+    });
   }
 }

@@ -2,7 +2,7 @@ import type { Sharp } from 'sharp';
 import type { Size } from '../boxes/box.js';
 import type { PixelSource } from '../data/dataset.js';
 import type { RgbImage } from '../data/image.js';
-import { messageOf, peerError } from '../support/errors.js';
+import { FileError, messageOf, peerError } from '../support/errors.js';
 
 /** About eight times a 6960×4640 photo. */
 const MAX_PIXELS = 2 ** 28;
@@ -21,7 +21,10 @@ async function withImage<T>(path: string, read: (image: Sharp) => Promise<T>): P
     // Cameras write files that make the decoder warn. Only lost pixels are a reason to refuse one.
     return await read(sharp(path, { limitInputPixels: MAX_PIXELS, failOn: 'error', autoOrient: true }));
   } catch (cause) {
-    throw new Error(`${path}: cannot be read as an image (${messageOf(cause).split('\n')[0]}).`, { cause });
+    throw new FileError(`${path}: cannot be read as an image (${messageOf(cause).split('\n')[0]}).`, {
+      file: path,
+      cause,
+    });
   }
 }
 

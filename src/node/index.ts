@@ -13,3 +13,4 @@ export { loadModel } from './model-files.js';
 export { readImage } from './image-files.js';
 export { useBackend } from './use-backend.js';
 export { writeImage, type WriteImageOptions } from './write-image.js';
+export { BackendError, DataError, DetectionError, type ErrorPlace, FileError, OptionError } from '../support/errors.js';

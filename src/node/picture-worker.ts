@@ -3,6 +3,7 @@ import { parentPort } from 'node:worker_threads';
 import { checkSize } from '../data/dataset.js';
 import { type FileJob, portableTasks } from '../data/picture-tasks.js';
 import { resizeImage } from '../data/resize.js';
+import { DetectionError } from '../support/errors.js';
 import { readImageSize, readReducedImage } from './image-files.js';
 import type { Reply } from './thread-pool.js';
 
@@ -24,7 +25,8 @@ async function answer({ task, input }: Request): Promise<Reply> {
   try {
     return { output: await tasks[task](input) };
   } catch (error) {
-    return { error };
+    if (!(error instanceof DetectionError)) return { error };
+    return { error, fields: { name: error.name, file: error.file, line: error.line } };
   }
 }
 

@@ -2,10 +2,22 @@ import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { pathToFileURL } from 'node:url';
 import { Worker } from 'node:worker_threads';
+import { BackendError, DataError, type DetectionError, FileError, messageOf, OptionError } from '../support/errors.js';
 import type { WorkerPool } from '../support/host.js';
 import { clamp, range } from '../support/numbers.js';
 
-export type Reply = { output: unknown } | { error: unknown };
+/** A posted error arrives as a plain `Error`, so the class and the fields of one of ours are posted beside it. */
+export type Reply = { output: unknown } | { error: unknown; fields?: Pick<DetectionError, 'name' | 'file' | 'line'> };
+
+const ERROR_CLASSES = { BackendError, DataError, FileError, OptionError };
+
+function errorOf({ error, fields }: Extract<Reply, { error: unknown }>): unknown {
+  if (!fields) return error;
+  const { name, ...place } = fields;
+  const { message, stack, cause } = error as Error;
+  const ErrorClass = ERROR_CLASSES[name as keyof typeof ERROR_CLASSES];
+  return Object.assign(new ErrorClass(message, { ...place, cause }), { stack });
+}
 
 interface Thread {
   worker: Worker;
@@ -17,7 +29,7 @@ function workerScript(): URL {
   try {
     return pathToFileURL(createRequire(import.meta.url).resolve('./picture-worker.js'));
   } catch (cause) {
-    throw new Error(
+    throw new BackendError(
       "The worker threads' script is missing. Keep this package out of your bundle, or set `workers: 0`.",
       { cause },
     );
@@ -39,7 +51,7 @@ export class ThreadPool implements WorkerPool {
     this.threads = range(count).map(() => {
       const thread: Thread = { worker: new Worker(entry), waiting: [] };
       thread.worker.on('message', (reply: Reply) => thread.waiting.shift()?.(reply));
-      thread.worker.on('error', (error) => this.fail(error));
+      thread.worker.on('error', (cause) => this.fail(new BackendError(messageOf(cause), { cause })));
       return thread;
     });
   }
@@ -52,12 +64,12 @@ export class ThreadPool implements WorkerPool {
         worker.postMessage({ task, input });
         waiting.push(resolve);
       }));
-    if ('error' in reply) throw reply.error;
+    if ('error' in reply) throw errorOf(reply);
     return reply.output;
   }
 
   async close(): Promise<void> {
-    this.fail(new Error('The worker threads have been closed.'));
+    this.fail(new BackendError('The worker threads have been closed.'));
     // Ending a thread while sharp works for it can crash the process, so each is asked to stop between tasks.
     await Promise.all(
       this.threads

@@ -4,6 +4,7 @@ import { asRgb, type RgbImage } from '../data/image.js';
 import type { Detection } from '../detect/detector.js';
 import { detectionsToSvg, type DrawOptions } from '../detect/drawing.js';
 import { colourHeatMap, type HeatMap } from '../explain/heat-map.js';
+import { OptionError } from '../support/errors.js';
 import { DiskFolder } from './disk-folder.js';
 import { loadCodec } from './image-files.js';
 
@@ -27,7 +28,8 @@ export async function writeImage(
   { detections = [], heatMap, ...drawing }: WriteImageOptions = {},
 ): Promise<void> {
   const format = FORMATS.get(extname(path).toLowerCase() as never);
-  if (!format) throw new Error(`${path}: the name must end in one of ${[...FORMATS.keys()].join(', ')}.`);
+  if (!format)
+    throw new OptionError(`${path}: the name must end in one of ${[...FORMATS.keys()].join(', ')}.`, { file: path });
   const sharp = await loadCodec();
   const { width, height, data } = asRgb(image);
 

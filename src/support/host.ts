@@ -1,4 +1,4 @@
-import { messageOf } from './errors.js';
+import { BackendError, messageOf, StorageError } from './errors.js';
 
 /** A folder of files. Names may have slashes in them, and folders are made as they are needed. */
 export interface Folder {
@@ -20,16 +20,6 @@ export interface Folder {
   inTurn<T>(work: (owned: Folder) => Promise<T>, signal?: AbortSignal): Promise<T>;
 }
 
-/** A folder could not be used, as when the disk is full or another writer has it. The work itself is not at fault. */
-export class StorageError extends Error {
-  override readonly name = 'StorageError';
-
-  /** Not `instanceof`, which fails when a program has loaded both the ESM and the CommonJS build. */
-  static is(error: unknown): boolean {
-    return Object(error).name === 'StorageError';
-  }
-}
-
 /** Makes and writes files that do not depend on each other, and says what went wrong. Undefined content is skipped. */
 export async function writeEach(folder: Folder, files: Record<string, () => Content | undefined>): Promise<string[]> {
   const problems: string[] = [];
@@ -38,7 +28,7 @@ export async function writeEach(folder: Folder, files: Record<string, () => Cont
       const content = make();
       if (content !== undefined) await folder.write(name, content);
     } catch (error) {
-      problems.push(StorageError.is(error) ? messageOf(error) : `${name} cannot be made (${messageOf(error)}).`);
+      problems.push(error instanceof StorageError ? messageOf(error) : `${name} cannot be made (${messageOf(error)}).`);
     }
   }
   return problems;
@@ -74,16 +64,16 @@ export interface Host {
 
 // On globalThis, so that the ESM and CommonJS builds share it.
 const KEY = Symbol.for('tfjs-detection-layers.host');
-const slot = globalThis as { [KEY]?: Host };
+const shared = globalThis as { [KEY]?: Host };
 
-export const currentHost = (): Host | undefined => slot[KEY];
+export const currentHost = (): Host | undefined => shared[KEY];
 
 export function hostFor(purpose: string): Host {
   const host = currentHost();
-  if (!host) throw new Error(`${purpose} needs Node: import 'tfjs-detection-layers/node' first.`);
+  if (!host) throw new BackendError(`${purpose} needs Node: import 'tfjs-detection-layers/node' first.`);
   return host;
 }
 
 export function installHost(host: Host): void {
-  slot[KEY] = host;
+  shared[KEY] = host;
 }

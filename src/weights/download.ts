@@ -1,13 +1,13 @@
 import { joinBytes } from '../support/bytes.js';
-import { messageOf } from '../support/errors.js';
+import { FileError, messageOf } from '../support/errors.js';
 import { checkFileSize } from './formats.js';
 
 /** Stops as soon as a file is known to be over the limit. */
 export async function download(url: URL, init?: RequestInit): Promise<Uint8Array> {
   const response = await fetch(url, init).catch((cause) => {
-    throw new Error(`${url.pathname} cannot be fetched: ${messageOf(cause.cause ?? cause)}`, { cause });
+    throw new FileError(`${url.pathname} cannot be fetched: ${messageOf(cause.cause ?? cause)}`, { cause });
   });
-  if (!response.ok || !response.body) throw new Error(`${url.pathname} answered with status ${response.status}`);
+  if (!response.ok || !response.body) throw new FileError(`${url.pathname} answered with status ${response.status}`);
   const reader = response.body.getReader();
   const chunks: Uint8Array[] = [];
   try {

@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 import { bytesOf, joinBytes } from '../support/bytes.js';
+import { FileError } from '../support/errors.js';
 import { checkSafetensorsHash } from './integrity.js';
 import { fromArtifacts, fromModelJson } from './layers-model.js';
 import { isZip } from './pytorch/archive.js';
@@ -12,7 +13,7 @@ import { DESCRIPTION_KEY } from './save-model.js';
 const MAX_FILE_BYTES = 1.5e9;
 
 export function checkFileSize(size: number): void {
-  if (size > MAX_FILE_BYTES) throw new Error(`it has ${size} bytes, and the limit is ${MAX_FILE_BYTES}`);
+  if (size > MAX_FILE_BYTES) throw new FileError(`it has ${size} bytes, and the limit is ${MAX_FILE_BYTES}`);
 }
 
 async function fromSafetensors(bytes: Uint8Array): Promise<tf.LayersModel> {
@@ -37,11 +38,11 @@ export async function fromBytes(
   const start = new TextDecoder().decode(bytes.subarray(0, 200)).trimStart();
   if (start.startsWith('{')) return fromModelJson(JSON.parse(new TextDecoder().decode(bytes)), readBeside);
 
-  if (bytes.length === 0) throw new Error('it is empty');
+  if (bytes.length === 0) throw new FileError('it is empty');
   if (start.startsWith('version https://git-lfs'))
-    throw new Error('it is a Git LFS pointer: fetch the real file with `git lfs pull`');
-  if (start.startsWith('<')) throw new Error('it is a web page, which was sent in place of the model');
+    throw new FileError('it is a Git LFS pointer: fetch the real file with `git lfs pull`');
+  if (start.startsWith('<')) throw new FileError('it is a web page, which was sent in place of the model');
   if (bytes[0] === 0x80)
-    throw new Error('it is a bare pickle, as PyTorch wrote before 1.6: save it again with a later one');
-  throw new Error('it is no TensorFlow.js model, PyTorch checkpoint or safetensors file');
+    throw new FileError('it is a bare pickle, as PyTorch wrote before 1.6: save it again with a later one');
+  throw new FileError('it is no TensorFlow.js model, PyTorch checkpoint or safetensors file');
 }

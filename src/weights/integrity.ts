@@ -1,5 +1,6 @@
 // The hashes that saved weights carry. Each is the SHA-256 of the weights' bytes as they are stored.
 import { joinBytes, sha256 } from '../support/bytes.js';
+import { FileError } from '../support/errors.js';
 import { encodeSafetensors, type Safetensors, tensorBytes } from './safetensors.js';
 
 /** In a folder, the weights file is named after the start of its hash. */
@@ -10,7 +11,9 @@ export const HASH_KEY = 'weights_sha256';
 /** Passes if there is no `recorded` hash, as in files from other tools. */
 export async function checkHash(holder: string, bytes: Uint8Array, recorded?: string): Promise<void> {
   if (recorded !== undefined && !(await sha256(bytes)).startsWith(recorded))
-    throw new Error(`the hash of ${holder} differs from the one that was saved, so the file is damaged or was changed`);
+    throw new FileError(
+      `the hash of ${holder} differs from the one that was saved, so the file is damaged or was changed`,
+    );
 }
 
 export function checkSafetensorsHash(file: Uint8Array, metadata: Safetensors['metadata']): Promise<void> {

@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { metadataIn } from '../models/metadata.js';
 import { registerLayers } from '../models/register.js';
 import { joinBytes } from '../support/bytes.js';
+import { FileError } from '../support/errors.js';
 import { product, sum } from '../support/numbers.js';
 import { isCount } from './arrays.js';
 import { checkHash, HASH_KEY, OUR_WEIGHTS_FILE } from './integrity.js';
@@ -16,11 +17,11 @@ const TYPE_SIZES: Record<string, number | undefined> = { bool: 1, uint8: 1, uint
 
 function checkLength(holder: string, specs: readonly Spec[], length: number): void {
   const odd = specs.find(({ shape }) => !shape.every(isCount));
-  if (odd) throw new Error(`${odd.name} has no valid shape`);
+  if (odd) throw new FileError(`${odd.name} has no valid shape`);
   const expected = sum(
     specs.map(({ shape, dtype, quantization }) => product(shape) * (TYPE_SIZES[quantization?.dtype ?? dtype] ?? 4)),
   );
-  if (length !== expected) throw new Error(`${holder} should hold ${expected} bytes, but holds ${length}`);
+  if (length !== expected) throw new FileError(`${holder} should hold ${expected} bytes, but holds ${length}`);
 }
 
 /** Files without a hash can still be told from one that a failed copy or disk has left blank. */
@@ -28,14 +29,14 @@ function checkValues(values: WeightValues): void {
   checkFinite(values, (name) => `its values for ${name} are not finite`);
   const hasVariances = [...values.keys()].some(({ originalName }) => originalName.endsWith('moving_variance'));
   if (hasVariances && [...values.values()].every((array) => array.every((value) => value === 0)))
-    throw new Error('its weights have been overwritten with zeros');
+    throw new FileError('its weights have been overwritten with zeros');
 }
 
 export async function fromArtifacts(artifacts: tf.io.ModelArtifacts): Promise<tf.LayersModel> {
   const { modelTopology, weightSpecs, weightData, userDefinedMetadata } = artifacts;
   metadataIn(userDefinedMetadata);
   // Without this check, the model would load with random weights.
-  if (!weightSpecs || !weightData) throw new Error('it lists no weights');
+  if (!weightSpecs || !weightData) throw new FileError('it lists no weights');
   checkLength('its weights', weightSpecs, sum([weightData].flat().map(({ byteLength }) => byteLength)));
   checkTopology(modelTopology, weightSpecs);
   registerLayers();
@@ -63,7 +64,7 @@ export async function fromModelJson(
   readBeside: (name: string) => Promise<Uint8Array>,
 ): Promise<tf.LayersModel> {
   metadataIn(json.userDefinedMetadata);
-  if (!json.modelTopology) throw new Error('it is JSON, but no TensorFlow.js model');
+  if (!json.modelTopology) throw new FileError('it is JSON, but no TensorFlow.js model');
   const readGroup = async ({ paths, weights }: tf.io.WeightsManifestConfig[number]): Promise<ArrayBuffer> => {
     const shards = await Promise.all(paths.map(readBeside));
     const isWholeBuffer = shards.length === 1 && shards[0].length === shards[0].buffer.byteLength;

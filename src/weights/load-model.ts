@@ -1,5 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
-import { messageOf } from '../support/errors.js';
+import { BackendError, FileError, messageOf, OptionError } from '../support/errors.js';
 import { download } from './download.js';
 import { checkFileSize, fromBytes } from './formats.js';
 import { fromStored } from './layers-model.js';
@@ -12,11 +12,11 @@ const MAX_RETRIES = 10;
 
 async function fromUrl(address: string): Promise<tf.LayersModel> {
   if (!globalThis.location && !/^\w{2,}:/.test(address))
-    throw new Error("it is no URL: for a path, import loadModel from 'tfjs-detection-layers/node'");
+    throw new FileError("it is no URL: for a path, import loadModel from 'tfjs-detection-layers/node'");
   const url = new URL(address, globalThis.location?.href);
   if (/^(indexeddb|localstorage):$/.test(url.protocol)) {
     const [store] = tf.io.getLoadHandlers(address);
-    if (!store?.load) throw new Error('that storage exists only in a browser');
+    if (!store?.load) throw new FileError('that storage exists only in a browser');
     return fromStored(await store.load());
   }
   if (url.pathname.endsWith('/')) url.pathname += MODEL_FILE;
@@ -50,19 +50,21 @@ async function readContent(content: Uint8Array | ArrayBuffer | Blob): Promise<Ui
 async function fromContent(content: Uint8Array | ArrayBuffer | Blob, others: readonly File[]): Promise<tf.LayersModel> {
   return fromBytes(await readContent(content), (name) => {
     const file = others.find((other) => other.name === name.split('/').at(-1));
-    if (!file) throw new Error(`its weights are in ${name}, which must be given with it`);
+    if (!file) throw new FileError(`its weights are in ${name}, which must be given with it`);
     return readContent(file);
   });
 }
 
-export async function naming(name: string, loading: Promise<tf.LayersModel>): Promise<tf.LayersModel> {
+/** Puts the file's name on whatever goes wrong. Bytes have no name. */
+export async function naming(file: string | undefined, loading: Promise<tf.LayersModel>): Promise<tf.LayersModel> {
   try {
     return await loading;
   } catch (cause) {
     // These come from a parser that has met a structure it did not expect.
     const isMalformed = [TypeError, SyntaxError, RangeError].some((kind) => cause instanceof kind);
     const reason = `${isMalformed ? 'it is damaged: ' : ''}${messageOf(cause).slice(0, 1000)}` || 'it is damaged';
-    throw new Error(`${name}: cannot be loaded (${reason}).`, { cause });
+    const ErrorClass = cause instanceof BackendError ? BackendError : FileError;
+    throw new ErrorClass(`${file ?? 'The model file'}: cannot be loaded (${reason}).`, { file, cause });
   }
 }
 
@@ -74,6 +76,6 @@ export async function loadModel(source: ModelSource): Promise<tf.LayersModel> {
     return naming(String(source).split('?')[0], fromUrl(String(source)));
   const files: File[] = Array.isArray(source) ? source : [];
   const main = files.length > 1 ? files.find(({ name }) => /\.json$/i.test(name)) : [source].flat()[0];
-  if (!main) throw new Error('loadModel: give one file, or a model.json with its weights files.');
-  return naming('name' in main ? String(main.name) : 'The model file', fromContent(main, files));
+  if (!main) throw new OptionError('loadModel: give one file, or a model.json with its weights files.');
+  return naming('name' in main ? String(main.name) : undefined, fromContent(main, files));
 }

@@ -1,4 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
+import { DataError } from '../support/errors.js';
 
 /** Values on the host for some of a model's weights. */
 export type WeightValues = Map<tf.LayerVariable, Float32Array>;
@@ -22,7 +23,7 @@ export function checkFinite(values: WeightValues, complaint: (weightName: string
   for (const [{ originalName }, array] of values) {
     let total = 0;
     for (let index = 0; index < array.length; index++) total += array[index];
-    if (!Number.isFinite(total)) throw new Error(complaint(originalName));
+    if (!Number.isFinite(total)) throw new DataError(complaint(originalName));
   }
   return values;
 }

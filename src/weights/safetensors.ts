@@ -1,4 +1,5 @@
 // The safetensors format: the length of a JSON header as 8 bytes, the header, then each tensor's bytes.
+import { FileError } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { show } from '../support/options.js';
 import { type HostTensor, isCount, NUMBER_TYPES, type NumberType, storedType } from './arrays.js';
@@ -46,24 +47,25 @@ export const tensorBytes = (file: Uint8Array): Uint8Array => file.subarray(LENGT
 
 /** Gives every tensor as float32. */
 export function decodeSafetensors(bytes: Uint8Array): Safetensors {
-  if (!isSafetensors(bytes)) throw new Error('it is not a safetensors file');
+  if (!isSafetensors(bytes)) throw new FileError('it is not a safetensors file');
   const headerLength = headerLengthOf(bytes);
-  if (headerLength > MAX_HEADER_BYTES) throw new Error(`its header is over the limit of ${MAX_HEADER_BYTES} bytes`);
+  if (headerLength > MAX_HEADER_BYTES) throw new FileError(`its header is over the limit of ${MAX_HEADER_BYTES} bytes`);
   const start = LENGTH_BYTES + headerLength;
-  if (start > bytes.length) throw new Error('it is truncated within its header');
+  if (start > bytes.length) throw new FileError('it is truncated within its header');
   const { [METADATA]: metadata, ...header } = JSON.parse(new TextDecoder().decode(bytes.subarray(LENGTH_BYTES, start)));
 
   let claimed = start;
   const tensors = Object.entries<Entry>(header).map(([name, entry]): [string, HostTensor] => {
     const { dtype, shape, data_offsets: offsets } = entry ?? {};
-    if (!Object.hasOwn(NUMBER_TYPES, dtype)) throw new Error(`${show(name)} has the unknown type ${show(dtype)}`);
+    if (!Object.hasOwn(NUMBER_TYPES, dtype)) throw new FileError(`${show(name)} has the unknown type ${show(dtype)}`);
     const type = NUMBER_TYPES[dtype];
     const wellFormed = [shape, offsets].every((list) => Array.isArray(list) && list.every(isCount));
     if (!wellFormed || offsets[1] - offsets[0] !== product(shape) * type.size)
-      throw new Error(`the shape of ${show(name)} does not fit its bytes`);
+      throw new FileError(`the shape of ${show(name)} does not fit its bytes`);
     // The sum also stops tensors that overlap from multiplying a small file in memory.
     claimed += offsets[1] - offsets[0];
-    if (Math.max(claimed, start + offsets[1]) > bytes.length) throw new Error(`it is truncated within ${show(name)}`);
+    if (Math.max(claimed, start + offsets[1]) > bytes.length)
+      throw new FileError(`it is truncated within ${show(name)}`);
     return [name, { shape, values: type.decode(bytes.subarray(start + offsets[0], start + offsets[1])) }];
   });
   return { tensors: new Map(tensors), metadata: metadata ?? {} };

@@ -1,6 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { updateMetadata } from '../models/metadata.js';
 import { joinBytes, sha256 } from '../support/bytes.js';
+import { FileError, OptionError } from '../support/errors.js';
 import { type Precision, precisionRule } from '../support/float16.js';
 import { type Folder, hostFor } from '../support/host.js';
 import { readOptions } from '../support/options.js';
@@ -42,7 +43,7 @@ async function contentsOf(model: tf.LayersModel, options: SaveOptions): Promise<
   const tensors = new Map<string, HostTensor>();
   for (const weight of model.weights) {
     const values = weights.get(weight)!;
-    if (tensors.has(weight.originalName)) throw new Error(`saveModel: ${clash(model, weight)}`);
+    if (tensors.has(weight.originalName)) throw new OptionError(`saveModel: ${clash(model, weight)}`);
     tensors.set(weight.originalName, {
       shape: weight.shape as number[],
       values: values instanceof Float32Array ? values : Float32Array.from(values),
@@ -81,8 +82,9 @@ async function earlierWeightsFiles(folder: Folder): Promise<string[]> {
     // Beside weights of ours, it is a damaged model.
     if ((await folder.list()).some((name) => OUR_WEIGHTS_FILE.test(name))) return [];
   }
+  const file = `${folder.path}/${MODEL_FILE}`;
   if (!json?.modelTopology)
-    throw new Error(`saveModel: ${folder.path}/${MODEL_FILE} is no TensorFlow.js model. Choose another folder.`);
+    throw new FileError(`saveModel: ${file} is no TensorFlow.js model. Choose another folder.`, { file });
   return json.weightsManifest?.flatMap(({ paths }) => paths) ?? [];
 }
 
@@ -129,7 +131,7 @@ export async function toSafetensors(model: tf.LayersModel, options: SaveOptions 
 export async function saveModel(model: tf.LayersModel, destination: string, options: SaveOptions = {}): Promise<void> {
   if (/^\w{2,}:\/\//.test(destination)) {
     const [handler] = tf.io.getSaveHandlers(destination);
-    if (!handler?.save) throw new Error(`saveModel: nothing can be saved at ${destination} here.`);
+    if (!handler?.save) throw new OptionError(`saveModel: nothing can be saved at ${destination} here.`);
     const contents = await contentsOf(model, options);
     const { specs, bytes } = layersWeights(contents);
     const modelTopology = { ...contents.description.modelTopology, [HASH_KEY]: await sha256(bytes) };

@@ -1,5 +1,6 @@
 // Checks a model's description before TensorFlow.js builds it, for the faults that it would not survive.
 import type * as tf from '@tensorflow/tfjs';
+import { FileError } from '../support/errors.js';
 import { largest } from '../support/numbers.js';
 
 type Spec = tf.io.WeightsManifestEntry;
@@ -18,7 +19,7 @@ function checkSizes(config: Record<string, unknown>, specs: readonly Spec[]): vo
   const limit = 2 * Math.max(64, own.length, largest(own.flatMap(({ shape }) => shape)));
   for (const [key, value] of Object.entries(config)) {
     if (/(filters|units|classes|depth|ratio|kernel_size)$/.test(key) && Number(value) > limit)
-      throw new Error(`the layer ${config.name} has ${key} ${value}, but not the weights for that`);
+      throw new FileError(`the layer ${config.name} has ${key} ${value}, but not the weights for that`);
   }
 }
 
@@ -31,7 +32,7 @@ function checkWiring(layers: readonly LayerEntry[]): void {
       Number(/^(InputLayer|Model|Functional|Sequential)$/.test(kind!)),
     ]),
   );
-  if (uses.size < layers.length) throw new Error('two of its layers have the same name');
+  if (uses.size < layers.length) throw new FileError('two of its layers have the same name');
 
   let waiting = layers.flatMap(({ name, inbound_nodes: nodes = [] }) =>
     nodes.filter(({ length }) => length > 0).map((inputs) => ({ name, inputs })),
@@ -43,7 +44,7 @@ function checkWiring(layers: readonly LayerEntry[]): void {
       return !isReady;
     });
     if (blocked.length === waiting.length)
-      throw new Error(`the layer ${blocked[0].name} reads an input that no layer gives`);
+      throw new FileError(`the layer ${blocked[0].name} reads an input that no layer gives`);
     waiting = blocked;
   }
 }

@@ -144,13 +144,11 @@ test.each(Object.keys(layouts))(
 const bud = { box: [8, 4, 32, 20], classId: 2 };
 const load = (files, entry = '', options = {}) =>
   loadDataset(join(temporaryFolder(files), entry), { validationShare: 0, ...options });
-const faultsOf = async (loading) =>
-  (
-    await loading.then(
-      () => ({}),
-      (error) => error,
-    )
-  ).errors;
+const faultsOf = (loading) =>
+  loading.then(
+    () => undefined,
+    ({ errors }) => errors.map(({ message }) => message),
+  );
 const matching = (...patterns) => patterns.map((pattern) => expect.stringMatching(pattern));
 
 test('VOC: what has one meaning is repaired, and parts are not objects', async () => {

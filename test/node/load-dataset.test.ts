@@ -104,7 +104,7 @@ test('every fault is reported at once', async () => {
     /c.txt: it is not UTF-8/,
     /e.txt: it could belong to/,
   ];
-  expect(errors).toEqual(patterns.map((pattern) => expect.stringMatching(pattern)));
+  expect(errors.map(({ message }) => message)).toEqual(patterns.map((pattern) => expect.stringMatching(pattern)));
 });
 
 test.each([

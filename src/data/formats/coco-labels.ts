@@ -1,9 +1,9 @@
 import type { Box } from '../../boxes/box.js';
-import { messageOf } from '../../support/errors.js';
+import { DataError, messageOf } from '../../support/errors.js';
 import { parseNumber } from './numbers.js';
 import { enclosingBox } from './object-list.js';
 import { cleanName, declaredSize, type PixelLabels } from './pixel-labels.js';
-import { quote, type Report } from './report.js';
+import { type Place, quote, type Report } from './report.js';
 
 type Entry = Record<string, unknown>;
 
@@ -23,17 +23,17 @@ function boxOf({ bbox, segmentation }: Entry): Box {
 
   const values = asNumbers(bbox);
   if (values.length !== 4 || values.includes(undefined))
-    throw new Error(`bbox must be [x, y, width, height], but is ${quote(bbox)}`);
+    throw new DataError(`bbox must be [x, y, width, height], but is ${quote(bbox)}`);
   const [x, y, width, height] = values as number[];
-  if (width < 0 || height < 0) throw new Error('the width or the height is negative');
+  if (width < 0 || height < 0) throw new DataError('the width or the height is negative');
   return [x, y, x + width, y + height];
 }
 
 /** Ids are compared as text, since some tools write 1 in one list and "1" in another. */
-function byId(entries: Entry[], list: string, file: string, report: Report): Map<string, Entry & { place: string }> {
-  const found = new Map<string, Entry & { place: string }>();
+function byId(entries: Entry[], list: string, file: string, report: Report): Map<string, Entry & { place: Place }> {
+  const found = new Map<string, Entry & { place: Place }>();
   entries.forEach((entry, index) => {
-    const place = `${file}, ${list}[${index}]`;
+    const place = { file, entry: `${list}[${index}]` };
     if (entry.id == null) report.fault(place, 'it has no id');
     else if (found.has(String(entry.id))) report.fault(place, `its id ${quote(entry.id)} is used twice`);
     else found.set(String(entry.id), { ...entry, place });
@@ -71,12 +71,12 @@ export function readCocoLabels(json: unknown, file: string, report: Report): Coc
     labels.set(id, { place, fileName: String(fileName ?? ''), size: declaredSize(width, height), objects: [] });
   }
   annotationList.forEach((annotation, index) => {
-    const place = `${file}, annotations[${index}]`;
+    const place = { file, entry: `annotations[${index}]` };
     try {
       const image = labels.get(String(annotation.image_id));
       const name = names.get(String(annotation.category_id));
-      if (!image) throw new Error(`image_id ${quote(annotation.image_id)} is not in images`);
-      if (name === undefined) throw new Error(`category_id ${quote(annotation.category_id)} is not in categories`);
+      if (!image) throw new DataError(`image_id ${quote(annotation.image_id)} is not in images`);
+      if (name === undefined) throw new DataError(`category_id ${quote(annotation.category_id)} is not in categories`);
       const crowd = Number(annotation.iscrowd) === 1;
       image.objects.push({ place, name, box: boxOf(annotation), ...(crowd && { crowd }) });
     } catch (error) {

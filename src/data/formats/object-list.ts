@@ -1,7 +1,7 @@
 import { boundsOf, type Box, boxArea, clipBox, type Size } from '../../boxes/box.js';
 import { largest } from '../../support/numbers.js';
 import type { SampleObject } from '../dataset.js';
-import type { Report } from './report.js';
+import type { Place, Report } from './report.js';
 
 /** How far outside an image, as a share of its side, a box can reach and surely be meant for it. */
 export const TOLERANCE = 0.05;
@@ -28,7 +28,7 @@ export class ObjectList {
     return largest(box.map((edge, index) => Math.abs(edge - clipped[index]) / (index % 2 ? height : width)));
   }
 
-  add(place: string, object: SampleObject): void {
+  add(place: Place, object: SampleObject): void {
     const box = clipBox(object.box, boundsOf(this.image));
     const key = `${object.classId} ${object.box.join(' ')}`;
     if (boxArea(box) === 0) return this.report.warn(place, 'the box has no area in the image, and was dropped');

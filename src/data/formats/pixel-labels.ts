@@ -2,16 +2,15 @@
 import type { Size } from '../../boxes/box.js';
 import type { SampleObject } from '../dataset.js';
 import { ObjectList, TOLERANCE } from './object-list.js';
-import type { Report } from './report.js';
+import type { Place, Report } from './report.js';
 
 export interface NamedObject extends Omit<SampleObject, 'classId'> {
-  /** Where it is written. */
-  place: string;
+  place: Place;
   name: string;
 }
 
 export interface PixelLabels {
-  place: string;
+  place: Place;
   /** The image's name, as written. */
   fileName?: string;
   size?: Size;

@@ -1,32 +1,56 @@
+import { asFileError, DataError, DetectionError, messageOf } from '../../support/errors.js';
+
 const MAX_LISTED_FAULTS = 50;
+
+/** Where something is written. */
+export interface Place {
+  file: string;
+  line?: number;
+  /** Stands for the line in JSON, as in `annotations[3]`. */
+  entry?: string;
+}
+
+export const showPlace = ({ file, line, entry }: Place): string =>
+  `${file}${line ? `:${line}` : ''}${entry ? `, ${entry}` : ''}`;
+
+const placeOf = (where: Place | string): Place => (typeof where === 'string' ? { file: where } : where);
+
+/** An error that names a place or a file. */
+export function faultAt(where: Place | string, reason: string, cause?: unknown): DataError {
+  const place = placeOf(where);
+  const { file, line } = place;
+  return new DataError(`${showPlace(place)}: ${reason}.`, { file, line, ...(cause !== undefined && { cause }) });
+}
 
 /** Collects what is wrong with a dataset, so that one run shows all of it. */
 export class Report {
   readonly warnings: string[] = [];
-  private readonly faults: string[] = [];
+  private readonly faults: DetectionError[] = [];
 
-  /** `place` is a file, or `file:line`. */
-  warn(place: string, repair: string): void {
-    this.warnings.push(`${place}: ${repair}.`);
+  warn(where: Place | string, repair: string): void {
+    this.warnings.push(`${showPlace(placeOf(where))}: ${repair}.`);
   }
 
-  fault(place: string, cause: string): void {
-    this.addFault(`${place}: ${cause}.`);
+  fault(where: Place | string, reason: string): void {
+    this.faults.push(faultAt(where, reason));
   }
 
-  /** For a message that already names its file. */
-  addFault(message: string): void {
-    this.faults.push(message);
+  /** Records what reading `file` threw. */
+  caught(file: string, thrown: unknown): void {
+    const error = asFileError(thrown);
+    this.faults.push(error instanceof DetectionError ? error : faultAt(file, messageOf(error), error));
   }
 
   throwIfFaulty(): void {
-    const { faults } = this;
-    if (faults.length === 0) return;
-    const listed = faults.sort(new Intl.Collator('en', { numeric: true }).compare).slice(0, MAX_LISTED_FAULTS);
-    if (faults.length > listed.length)
-      listed.push(`...and ${faults.length - listed.length} more, all in this error's \`errors\`.`);
-    const heading = `The dataset has ${faults.length} ${faults.length === 1 ? 'fault' : 'faults'}:`;
-    throw new AggregateError(faults, [heading, ...listed].join('\n'));
+    if (this.faults.length === 0) return;
+    const { compare } = new Intl.Collator('en', { numeric: true });
+    const errors = this.faults.toSorted((a, b) => compare(a.message, b.message));
+    const listed = errors.slice(0, MAX_LISTED_FAULTS).map(({ message }) => message);
+    if (errors.length > listed.length)
+      listed.push(`...and ${errors.length - listed.length} more, all in this error's \`errors\`.`);
+    const heading = `The dataset has ${errors.length} ${errors.length === 1 ? 'fault' : 'faults'}:`;
+    const [{ file, line }] = errors;
+    throw Object.assign(new DataError([heading, ...listed].join('\n'), { file, line }), { errors });
   }
 }
 

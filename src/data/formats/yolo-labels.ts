@@ -1,5 +1,5 @@
 import { type Box, boxAround, type LabelledBox, type Size } from '../../boxes/box.js';
-import { messageOf } from '../../support/errors.js';
+import { DataError, messageOf } from '../../support/errors.js';
 import { numberedLines } from './lines.js';
 import { parseNumber } from './numbers.js';
 import { enclosingBox, ObjectList, TOLERANCE } from './object-list.js';
@@ -8,7 +8,7 @@ import { quote, type Report } from './report.js';
 function parseField(field: string): number {
   const value = parseNumber(field);
   if (value === undefined)
-    throw new Error(`${quote(field)} is not a number (a row is UTF-8 numbers separated by spaces)`);
+    throw new DataError(`${quote(field)} is not a number (a row is UTF-8 numbers separated by spaces)`);
   return value;
 }
 
@@ -16,18 +16,18 @@ function parseField(field: string): number {
 function parseRow(row: string, classCount: number): LabelledBox {
   const [classId, ...values] = row.split(/\s+/).map(parseField);
   if (values.length !== 4 && (values.length < 6 || values.length % 2 !== 0)) {
-    throw new Error(
+    throw new DataError(
       `a class id must be followed by 4 numbers or by 3 or more x y pairs, but ${values.length} numbers follow`,
     );
   }
   if (!Number.isInteger(classId) || classId < 0 || classId >= classCount) {
-    throw new Error(`class id ${classId} is not in the valid range 0 to ${classCount - 1}`);
+    throw new DataError(`class id ${classId} is not in the valid range 0 to ${classCount - 1}`);
   }
   const outlier = values.find((value) => value < -TOLERANCE || value > 1 + TOLERANCE);
-  if (outlier !== undefined) throw new Error(`values must be normalised to between 0 and 1, but one is ${outlier}`);
+  if (outlier !== undefined) throw new DataError(`values must be normalised to between 0 and 1, but one is ${outlier}`);
   if (values.length > 4) return { classId, box: enclosingBox(values) };
   const [centreX, centreY, width, height] = values;
-  if (width < 0 || height < 0) throw new Error('the width or the height is negative');
+  if (width < 0 || height < 0) throw new DataError('the width or the height is negative');
   return { classId, box: boxAround(centreX, centreY, width, height) };
 }
 
@@ -41,7 +41,7 @@ export function parseYoloLabels(
 ): LabelledBox[] {
   const list = new ObjectList(image, report);
   for (const line of numberedLines(text)) {
-    const place = `${file}:${line.number}`;
+    const place = { file, line: line.number };
     try {
       const { classId, box } = parseRow(line.text, classCount);
       list.add(place, {

@@ -1,3 +1,4 @@
+import { OptionError } from '../../support/errors.js';
 import { range } from '../../support/numbers.js';
 import { CONFIDENCES } from '../confidence-curves.js';
 import { RECALL_SAMPLES } from '../ranking.js';
@@ -28,7 +29,7 @@ const isOneModel = (input: PlotInput): input is Metrics => typeof input.protocol
 function protocolOf(input: PlotInput): string {
   const names = new Set((isOneModel(input) ? [input] : Object.values(input)).map(({ protocol }) => protocol));
   if (names.size !== 1)
-    throw new Error(
+    throw new OptionError(
       `A plot needs results of one protocol, but got ${names.size === 0 ? 'none' : [...names].join(' and ')}.`,
     );
   return `${[...names][0]} protocol`;

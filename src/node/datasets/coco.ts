@@ -1,9 +1,8 @@
 import { basename, dirname, extname, relative, resolve } from 'node:path';
 import { type CocoLabels, readCocoLabels } from '../../data/formats/coco-labels.js';
 import { placeObjects } from '../../data/formats/pixel-labels.js';
-import type { Report } from '../../data/formats/report.js';
+import { type Report, showPlace } from '../../data/formats/report.js';
 import { groupBy } from '../../support/collections.js';
-import { messageOf } from '../../support/errors.js';
 import { hasExtension, readText } from './files.js';
 import { isImage } from './locate.js';
 import { bestOf, likeness, segmentsOf, splitNamed, splitOf, stemOf } from './paths.js';
@@ -30,7 +29,7 @@ export async function readCocoFiles(files: readonly string[], report: Report): P
     } catch (error) {
       if (error instanceof SyntaxError)
         report.fault(file, `it is not valid JSON (${error.message.replace(/\s+/g, ' ')})`);
-      else report.addFault(messageOf(error));
+      else report.caught(file, error);
     }
   }
   return found;
@@ -93,7 +92,7 @@ export function listCoco(
       else if (rival) report.fault(labels.place, `it could mean ${path} or ${rival}`);
       else if (owner) report.fault(labels.place, `${owner} labels the same image`);
       else listing[split].push({ path, objects: (size) => placeObjects(labels, size, classIds, report) });
-      owners.set(`${split} ${path}`, labels.place);
+      owners.set(`${split} ${path}`, showPlace(labels.place));
     }
   });
 

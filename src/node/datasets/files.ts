@@ -1,5 +1,6 @@
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { extname, join } from 'node:path';
+import { FileError } from '../../support/errors.js';
 
 export const CLASSES_FILE = 'classes.txt';
 const MAX_TEXT_BYTES = 64 * 2 ** 20;
@@ -16,12 +17,13 @@ export function hasExtension(path: string, ...extensions: string[]): boolean {
 
 export async function readText(path: string, maxBytes = MAX_TEXT_BYTES): Promise<string> {
   const { size } = await stat(path);
-  if (size > maxBytes) throw new Error(`${path}: it has ${size} bytes, and the limit is ${maxBytes}.`);
+  if (size > maxBytes)
+    throw new FileError(`${path}: it has ${size} bytes, and the limit is ${maxBytes}.`, { file: path });
   const bytes = await readFile(path);
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
   } catch (cause) {
-    throw new Error(`${path}: it is not UTF-8 text. Save it again as UTF-8.`, { cause });
+    throw new FileError(`${path}: it is not UTF-8 text. Save it again as UTF-8.`, { file: path, cause });
   }
 }
 

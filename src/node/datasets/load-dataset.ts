@@ -1,7 +1,8 @@
 import { resolve } from 'node:path';
 import { rememberClasses } from '../../data/class-matching.js';
 import type { Dataset, Sample } from '../../data/dataset.js';
-import { Report } from '../../data/formats/report.js';
+import { faultAt, Report } from '../../data/formats/report.js';
+import { asFileError } from '../../support/errors.js';
 import { sum } from '../../support/numbers.js';
 import { option, readOptions } from '../../support/options.js';
 import { Random } from '../../support/random.js';
@@ -33,7 +34,7 @@ export async function loadDataset(path: string, options: LoadDatasetOptions = {}
   await loadCodec();
 
   const report = new Report();
-  const listing = await listDataset(entry, report);
+  const listing = await listDataset(entry, report).catch((error) => Promise.reject(asFileError(error)));
   let train = await readSamples(listing.train, report);
   let val = await readSamples(listing.val, report);
   const test = await readSamples(listing.test, report);
@@ -41,7 +42,7 @@ export async function loadDataset(path: string, options: LoadDatasetOptions = {}
   await checkImages(all, decodeAll ?? isQuickToDecode(all), report);
   report.throwIfFaulty();
   rememberClasses(all, [...listing.classes]);
-  if (train.length === 0) throw new Error(`${entry}: no training images were found.`);
+  if (train.length === 0) throw faultAt(entry, 'no training images were found');
 
   const trainingPaths = new Set(train.map((sample) => sample.path));
   const shared = val.filter((sample) => trainingPaths.has(sample.path)).length;

@@ -38,7 +38,8 @@ async function readImageList(list: string, root: string, report: Report): Promis
   if (found.some((image) => image?.moved))
     report.warn(list, `its absolute paths do not exist here, so they were looked up in ${root}`);
   lines.forEach(
-    (line, index) => found[index] || report.fault(`${list}:${line.number}`, `the image ${line.text} was not found`),
+    (line, index) =>
+      found[index] || report.fault({ file: list, line: line.number }, `the image ${line.text} was not found`),
   );
   return found.flatMap((image) => image?.path ?? []);
 }

@@ -2,7 +2,6 @@ import { open } from 'node:fs/promises';
 import type { Size } from '../../boxes/box.js';
 import type { Sample, SampleObject } from '../../data/dataset.js';
 import type { Report } from '../../data/formats/report.js';
-import { messageOf } from '../../support/errors.js';
 import { checkDecodes, pixelsOfFile, readImageSize } from '../image-files.js';
 import { mapFiles } from './files.js';
 
@@ -49,7 +48,7 @@ export async function readSamples(entries: readonly Entry[], report: Report): Pr
       const { width, height } = await readImageSize(path);
       return [{ path, width, height, objects: await objects({ width, height }), readPixels: pixelsOfFile(path) }];
     } catch (error) {
-      report.addFault(messageOf(error));
+      report.caught(path, error);
       return [];
     }
   });
@@ -62,7 +61,7 @@ export async function checkImages(samples: readonly Sample[], decodeAll: boolean
     try {
       if (decodeAll || !(await endsWell(path))) await checkDecodes(path);
     } catch (error) {
-      report.addFault(messageOf(error));
+      report.caught(path, error);
     }
   });
 }

@@ -1,7 +1,8 @@
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { parseClassList } from '../../data/formats/class-list.js';
-import type { Report } from '../../data/formats/report.js';
+import { faultAt, type Report } from '../../data/formats/report.js';
+import { FileError, OptionError } from '../../support/errors.js';
 import { show } from '../../support/options.js';
 import { listCoco, readCocoFiles } from './coco.js';
 import { CLASSES_FILE, hasExtension, kindOf, listFiles, readText } from './files.js';
@@ -17,7 +18,7 @@ async function readClassList(files: readonly string[]): Promise<string[] | undef
   const lists = files.filter(isClassList);
   const [classes, ...others] = await Promise.all(lists.map(async (list) => parseClassList(await readText(list), list)));
   const differing = others.findIndex((other) => show(other) !== show(classes));
-  if (differing >= 0) throw new Error(`${lists[differing + 1]}: its classes differ from those in ${lists[0]}.`);
+  if (differing >= 0) throw faultAt(lists[differing + 1], `its classes differ from those in ${lists[0]}`);
   return classes;
 }
 
@@ -53,7 +54,7 @@ async function listFolder(folder: string, report: Report): Promise<Listing> {
 
   report.throwIfFaulty();
   const missing = classes ? 'label files' : `data.yaml, no ${CLASSES_FILE}, no Pascal VOC XML and no COCO JSON`;
-  throw new Error(`${folder}: it has no ${missing}.`);
+  throw faultAt(folder, `it has no ${missing}`);
 }
 
 /** Labels are often in a folder of their own, beside that of the images. */
@@ -62,7 +63,7 @@ const rootAbove = (folder: string): string => (/^annotations?$/i.test(basename(f
 /** Lists the dataset that a file or a folder stands for, in whichever format it is. */
 export async function listDataset(entry: string, report: Report): Promise<Listing> {
   const kind = await kindOf(entry);
-  if (!kind) throw new Error(`${entry}: there is no such file or folder.`);
+  if (!kind) throw new FileError(`${entry}: there is no such file or folder.`, { file: entry });
   if (kind === 'folder') {
     const root = rootAbove(entry);
     return listFolder(root !== entry && (await listFiles(entry)).some(isImage) ? entry : root, report);
@@ -70,13 +71,13 @@ export async function listDataset(entry: string, report: Report): Promise<Listin
   if (isClassList(entry))
     return listFolder(/^labels$/i.test(basename(dirname(entry))) ? dirname(dirname(entry)) : dirname(entry), report);
   if (hasExtension(entry, '.xml'))
-    throw new Error(`${entry}: give the folder of a Pascal VOC dataset, not one of its files.`);
+    throw new OptionError(`${entry}: give the folder of a Pascal VOC dataset, not one of its files.`, { file: entry });
   if (!hasExtension(entry, '.json')) return listFromYaml(entry, report);
 
   const cocoFiles = await readCocoFiles([entry], report);
   if (cocoFiles.length === 0) {
     report.throwIfFaulty();
-    throw new Error(`${entry}: a COCO file needs the lists images, annotations and categories.`);
+    throw faultAt(entry, 'a COCO file needs the lists images, annotations and categories');
   }
   const root = rootAbove(dirname(entry));
   return listCoco(root, await listFiles(root), cocoFiles, report);

@@ -5,7 +5,6 @@ import { cleanName, type PixelLabels, placeObjects } from '../../data/formats/pi
 import type { Report } from '../../data/formats/report.js';
 import { parseVocXml } from '../../data/formats/voc-xml.js';
 import { groupBy } from '../../support/collections.js';
-import { messageOf } from '../../support/errors.js';
 import { hasExtension, mapFiles, readText } from './files.js';
 import { isImage } from './locate.js';
 import { bestOf, likeness, segmentsOf, splitOf, stemOf } from './paths.js';
@@ -26,10 +25,10 @@ function pairWithImages(
   report: Report,
 ): Map<string, PixelLabels> {
   const byStem = groupBy(images, stemOf);
-  const labelledStems = new Set(labels.map(({ place }) => stemOf(place)));
+  const labelledStems = new Set(labels.map(({ place }) => stemOf(place.file)));
   const paired = new Map<string, PixelLabels>();
   for (const own of labels) {
-    const file = own.place;
+    const { file } = own.place;
     const written = segmentsOf(own.fileName ?? '').at(-1) ?? '';
     // Files are often renamed in pairs, which leaves <filename> stale, so their own name comes first.
     const named = labelledStems.has(stemOf(written)) ? undefined : byStem.get(stemOf(written));
@@ -43,7 +42,7 @@ function pairWithImages(
     ]);
     if (!image) report.warn(file, 'it has no image, and was left out');
     else if (rival) report.fault(file, `it could belong to ${image} or to ${rival}`);
-    else if (paired.has(image)) report.fault(image, `both ${paired.get(image)!.place} and ${file} label it`);
+    else if (paired.has(image)) report.fault(image, `both ${paired.get(image)!.place.file} and ${file} label it`);
     else paired.set(image, own);
   }
   return paired;
@@ -64,7 +63,7 @@ async function listedSplits(
       const id = segmentsOf(text).at(-1) ?? '';
       const alike = (byStem.get(id) ?? byStem.get(stemOf(id)) ?? []).filter((path) => path.startsWith(home));
       const found = bestOf(alike, (path) => [likeness(path, text)]);
-      if (found.length === 0) report.fault(`${file}:${number}`, `the image ${text} was not found`);
+      if (found.length === 0) report.fault({ file, line: number }, `the image ${text} was not found`);
       for (const path of found)
         splits.set(path, new Set(splits.get(path)).add(name.toLowerCase().replace('valid', 'val')));
     }
@@ -81,7 +80,7 @@ async function readAnnotations(files: string[], report: Report): Promise<PixelLa
       if (!own) report.warn(file, 'it is not a Pascal VOC <annotation>, and was left out');
       return own ?? [];
     } catch (error) {
-      report.addFault(messageOf(error));
+      report.caught(file, error);
       return [];
     }
   });
@@ -112,7 +111,7 @@ export async function listVoc(
     const own = paired.get(path);
     const splits = listed
       ? listed.get(path)
-      : [folderSplit(path, root) ?? (own && folderSplit(own.place, root)) ?? 'train'];
+      : [folderSplit(path, root) ?? (own && folderSplit(own.place.file, root)) ?? 'train'];
     if (!splits) report.warn(path, 'no list in ImageSets names it, so it was left out');
     for (const split of splits ?? []) {
       listing[split as Split].push(
