@@ -1,9 +1,6 @@
-import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { defineConfig } from 'tsup';
-
-const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+import { emitDeclarations } from './scripts/option-help.js';
 
 // Both builds are unbundled: the entry points then share one copy of each class, and bundlers can drop whole files.
 export default defineConfig(
@@ -19,9 +16,7 @@ export default defineConfig(
     removeNodeProtocol: false,
     define: format === 'cjs' ? { 'import.meta.url': '__filename' } : {},
     async onSuccess() {
-      execFileSync(process.execPath, [tsc, '--emitDeclarationOnly', '--noCheck', '--outDir', `dist/${format}`], {
-        stdio: 'inherit',
-      });
+      emitDeclarations(`dist/${format}`);
       if (format === 'cjs') writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
     },
   })),

@@ -16,7 +16,6 @@ import { LEVELS } from './pyramid.js';
 export type PartFactory<Input> = (input: Input, args: { width: number; seed: number }) => tf.SymbolicTensor[];
 
 type OwnBackboneName = (typeof families)[FamilyName]['backboneName'];
-type BackboneChoice = OwnBackboneName | keyof typeof backbones | PartFactory<tf.SymbolicTensor>;
 
 /** What most defaults depend on. */
 interface Base {
@@ -25,7 +24,9 @@ interface Base {
 
 const namesIn = <Table extends object>(table: Table): (keyof Table)[] => Object.keys(table) as (keyof Table)[];
 
-const backboneRule = (own: OwnBackboneName[]): Rule<BackboneChoice> =>
+const backboneRule = (
+  own: OwnBackboneName[],
+): Rule<OwnBackboneName | keyof typeof backbones | PartFactory<tf.SymbolicTensor>> =>
   option.oneOf([...new Set(own), ...namesIn(backbones)]).or(option.function<PartFactory<tf.SymbolicTensor>>());
 
 export const specOptions = {

@@ -100,12 +100,11 @@ type KeysWithDefault<Declared> = {
   [Key in keyof Declared]: Declared[Key] extends { details: { fallback: object } } ? Key : never;
 }[keyof Declared];
 
-type Flat<Type> = { [Key in keyof Type]: Type[Key] };
-
 /** The options as a caller gives them: those with a default may be left out. */
-export type OptionsOf<Declared> = Flat<
-  Omit<SettingsOf<Declared>, KeysWithDefault<Declared>> & Partial<Pick<SettingsOf<Declared>, KeysWithDefault<Declared>>>
->;
+export type OptionsOf<Declared> = Omit<SettingsOf<Declared>, KeysWithDefault<Declared>> &
+  Partial<Pick<SettingsOf<Declared>, KeysWithDefault<Declared>>> extends infer Options
+  ? { [Key in keyof Options]: Options[Key] } // One plain object type, so that editors and errors show its members.
+  : never;
 
 function numeric(allowed: string, accepts: (value: number) => boolean, type: ValueType): Rule<number> {
   return new Rule(allowed, (value) => Number.isFinite(value) && accepts(value as number), type);
