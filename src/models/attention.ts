@@ -33,6 +33,8 @@ export function wireAttention(builder: Builder, pyramid: Pyramid): Pyramid {
     return isLayerClass(attention) ? new attention(args) : attention(args);
   };
   return mapPyramid(pyramid, ({ level, tensor }) =>
-    attentionLevels.includes(level) ? builder.add(create, builder.seeded(level + SUFFIX), tensor) : tensor,
+    attentionLevels.some((chosen) => chosen === level)
+      ? builder.add(create, builder.seeded(level + SUFFIX), tensor)
+      : tensor,
   );
 }

@@ -10,7 +10,6 @@ import { backbones } from './backbones/index.js';
 import type { GhostOption } from './families/family.js';
 import { DEFAULT_BASE, families, type FamilyName } from './families/index.js';
 import { checkAllAct } from './idle-options.js';
-import { LEVELS } from './pyramid.js';
 
 /** Wires a part of your own, and returns its three maps at strides 8, 16 and 32. */
 export type PartFactory<Input> = (input: Input, args: { width: number; seed: number }) => tf.SymbolicTensor[];
@@ -70,7 +69,7 @@ export const specOptions = {
     .default('none')
     .help("The attention between the backbone and the neck: its name, a layer's class, or a function that makes one."),
   attentionLevels: option
-    .list(option.oneOf(LEVELS))
+    .list(option.oneOf([...new Set(Object.values(families).flatMap(({ levels }) => levels))]))
     .resolvedBy("the coarsest level, ['p5']", ({ base }: Base) => {
       const { levels } = families[base];
       return option.list(option.oneOf(levels)).default(levels.slice(-1));

@@ -32,12 +32,13 @@ export class Rule<T, Known = unknown> {
 
   /** The same rule, with a value for when none is given. */
   default(value: T): Rule<T, Known> & { details: { fallback: object } } {
-    return this.with({ fallback: { value } });
+    const { resolve } = this.details;
+    return this.with({ fallback: { value }, resolve: resolve && ((known) => resolve(known).default(value)) });
   }
 
   /** The same rule, for an option that may be left out. */
   optional(): Rule<T | undefined, Known> & { details: { fallback: object } } {
-    return this.with({ fallback: {} });
+    return (this as Rule<T | undefined, Known>).default(undefined);
   }
 
   /** A rule that also accepts what `other` does. */
@@ -57,8 +58,11 @@ export class Rule<T, Known = unknown> {
    * The same rule, with a default that is computed from the context and from the options declared before it.
    * @internal
    */
-  defaultFrom<Needs>(words: string, compute: (known: Needs) => T): Rule<T, Needs> & { details: { fallback: object } } {
-    return this.resolvedBy(words, (known: Needs) => this.default(compute(known)) as Rule<T>);
+  defaultFrom<Needs>(
+    words: string,
+    compute: (known: Needs) => T,
+  ): Rule<T, Needs & Known> & { details: { fallback: object } } {
+    return this.resolvedBy(words, (known: Needs & Known) => this.resolve(known).default(compute(known)));
   }
 
   /**

@@ -42,6 +42,13 @@ test('a default or a check can depend on the context and on earlier options', ()
   expect(() => read({})).toThrow(OptionError);
 });
 
+test('a new default keeps a check that depends on other options', () => {
+  const read = (given) =>
+    resolveOptions('call', given, { ...declared, index: declared.index.default(0) }, { extra: 1 });
+  expect(read({ count: 6 }).index).toBe(0);
+  expect(() => read({ count: 6, index: 6 })).toThrow('from 0 to 5');
+});
+
 test('declarations can be inspected without a context', () => {
   expect(describeOptions(declared)).toMatchObject([
     { name: 'count', type: { kind: 'integer', min: 2 }, required: true, help: 'How many.' },

@@ -24,11 +24,11 @@ export interface Hyperparameters {
  * What a spec's `base` names. `createModel` wires its parts in this order: backbone, attention, pooling, neck, and
  * `beforeHead` and a head for each level. The spec can replace the backbone and the neck.
  */
-export interface Family<BackboneName extends string = string> {
+export interface Family<BackboneName extends string = string, OwnLevel extends Level = Level> {
   /** What the tables of studies call it. The default base has none. */
   title?: string;
   /** The levels that get a head, finest first. */
-  levels: readonly Level[];
+  levels: readonly OwnLevel[];
   activation: Activation;
   /** For each of `levels`. */
   anchors: readonly Anchors[];

@@ -12,6 +12,10 @@ import { join, type NeckStep, pathAggregation } from '../necks.js';
 import type { Level, Pyramid } from '../pyramid.js';
 import type { Family } from './family.js';
 
+const LEVELS = ['p3', 'p4', 'p5'] as const;
+
+type Yolov7 = Family<'elan', (typeof LEVELS)[number]>;
+
 /** One size, at full width. */
 interface Layout extends Pick<Family, 'title' | 'activation' | 'anchors' | 'hyperparameters'> {
   backbone: ElanLayout;
@@ -123,12 +127,15 @@ function wireNeck(layout: Layout, builder: Builder, pyramid: Pyramid): Pyramid {
   });
 }
 
-function familyFrom(layout: Layout): Family<'elan'> {
-  const { backbone, spp, neck, output, ...facts } = layout;
+function familyFrom(layout: Layout): Yolov7 {
+  const { title, activation, anchors, hyperparameters, backbone, spp, output } = layout;
   const sppName = 'spp';
   return {
-    ...facts,
-    levels: Object.keys(neck.widths) as Level[],
+    title,
+    activation,
+    anchors,
+    hyperparameters,
+    levels: LEVELS,
     backboneName: 'elan',
     backbone: elanBackbone(backbone),
     firstAfterBackbone: sppName,
@@ -146,6 +153,6 @@ function familyFrom(layout: Layout): Family<'elan'> {
   };
 }
 
-export const yolov7: Family<'elan'> = familyFrom(layouts.yolov7);
-export const yolov7Tiny: Family<'elan'> = familyFrom(layouts.tiny);
-export const yolov7x: Family<'elan'> = familyFrom(layouts.x);
+export const yolov7 = familyFrom(layouts.yolov7);
+export const yolov7Tiny = familyFrom(layouts.tiny);
+export const yolov7x = familyFrom(layouts.x);

@@ -21,8 +21,8 @@ function withDefaults<Declared extends Declarations>(
   return mapValues(declared as Declarations, (rule, key) => {
     const override = overrides[key];
     if (override === undefined) return rule;
-    return rule.resolvedBy("the recipe's", (context: RecipeContext) =>
-      rule.resolve(context as never).default(typeof override === 'function' ? override(context) : override),
+    return rule.defaultFrom("the recipe's", (context: RecipeContext) =>
+      typeof override === 'function' ? override(context) : override,
     );
   }) as Declarations as Declared;
 }
