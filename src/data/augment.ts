@@ -11,9 +11,8 @@ import {
 import { largest, range, sum } from '../support/numbers.js';
 import { option, type SettingsOf } from '../support/options.js';
 import { Random } from '../support/random.js';
-import { scaleHsv } from './colour.js';
+import { drawImage, type Placement, scaleHsv } from './augment-pixels.js';
 import type { Sample } from './dataset.js';
-import { drawImage, type Placement } from './draw.js';
 import { blankImage, type RgbImage } from './image.js';
 
 const share = option.between(0, 1);
@@ -40,11 +39,12 @@ export const augmentationOptions = {
  */
 export type Augmentation = SettingsOf<typeof augmentationOptions>;
 
-export interface Tile extends Pick<Sample, 'width' | 'height' | 'objects'> {
+export interface MosaicPiece extends Pick<Sample, 'width' | 'height' | 'objects'> {
   /** The sample's picture, resized to fit the frame. */
   image: RgbImage;
 }
 
+/** A training picture after augmentation, with its boxes. */
 export interface Scene {
   image: RgbImage;
   objects: LabelledBox[];
@@ -52,8 +52,8 @@ export interface Scene {
 
 /** All that decides one training picture, as plain data. */
 export interface SceneJob {
-  /** One list of 1, 4 or 9 tiles, or two lists to blend. */
-  layers: Tile[][];
+  /** One mosaic of 1, 4 or 9 pieces, or two to blend by mixup. */
+  mosaics: MosaicPiece[][];
   frame: Size;
   settings: Augmentation;
   seed: number;
@@ -66,8 +66,8 @@ export function zoomRange({ scale }: Augmentation): readonly number[] {
   return typeof scale === 'number' ? [1 - scale, 1 + scale] : scale;
 }
 
-/** Chooses what goes into the picture that `first` is the reason for. */
-export function chooseLayers<T>(first: T, all: readonly T[], settings: Augmentation, random: Random): T[][] {
+/** Chooses the samples of one training picture: `first`, and those that mosaic and mixup add to it. */
+export function chooseMosaics<T>(first: T, all: readonly T[], settings: Augmentation, random: Random): T[][] {
   if (!random.chance(settings.mosaic)) return [[first]];
   const any = (): T => all[random.index(all.length)];
   const mosaic = (item: T): T[] =>
@@ -75,7 +75,7 @@ export function chooseLayers<T>(first: T, all: readonly T[], settings: Augmentat
   return random.chance(settings.mixup) ? [mosaic(first), mosaic(any())] : [mosaic(first)];
 }
 
-/** Lays tiles out in a square of rows. One is centred on the origin; the middle of a mosaic is at random near it. */
+/** Lays pieces out in a square grid. A single piece is centred on the origin, and a mosaic on a random point near it. */
 function layOut(sizes: readonly Size[], frame: Size, random: Random): Placement[] {
   const count = Math.sqrt(sizes.length);
   const reach = count === 1 ? 0 : 0.5;
@@ -106,11 +106,11 @@ function survives(visible: Box, whole: Box): boolean {
   return shorter > MIN_BOX_SIDE && longerSide(visible) / shorter < 20 && boxArea(visible) > 0.1 * boxArea(whole);
 }
 
-function placeObjects(tile: Tile, [left, top, right, bottom]: Placement, frame: Size): LabelledBox[] {
-  const toX = (x: number): number => left + (x / tile.width) * (right - left);
-  const toY = (y: number): number => top + (y / tile.height) * (bottom - top);
-  return tile.objects.flatMap(({ box, classId }) => {
-    const [x1, y1, x2, y2] = clipBox(box, boundsOf(tile));
+function placeObjects(piece: MosaicPiece, [left, top, right, bottom]: Placement, frame: Size): LabelledBox[] {
+  const toX = (x: number): number => left + (x / piece.width) * (right - left);
+  const toY = (y: number): number => top + (y / piece.height) * (bottom - top);
+  return piece.objects.flatMap(({ box, classId }) => {
+    const [x1, y1, x2, y2] = clipBox(box, boundsOf(piece));
     const whole: Box = [Math.min(toX(x1), toX(x2)), toY(y1), Math.max(toX(x1), toX(x2)), toY(y2)];
     const visible = clipBox(whole, boundsOf(frame));
     return survives(visible, whole) ? [{ box: visible, classId }] : [];
@@ -118,25 +118,25 @@ function placeObjects(tile: Tile, [left, top, right, bottom]: Placement, frame: 
 }
 
 /** Joins, zooms, mirrors and shifts in one step, so that each pixel is resampled only once. */
-function compose(tiles: readonly Tile[], { frame, settings }: SceneJob, random: Random): Scene {
+function compose(pieces: readonly MosaicPiece[], { frame, settings }: SceneJob, random: Random): Scene {
   const zoom = random.uniform(...(zoomRange(settings) as [number, number]));
   const zooms = [random.chance(settings.flip) ? -zoom : zoom, zoom];
   const origin = [frame.width, frame.height].map((side) => side * (0.5 + settings.translate * random.uniform(-1, 1)));
 
   const image = blankImage(frame);
   const objects = layOut(
-    tiles.map((tile) => tile.image),
+    pieces.map((piece) => piece.image),
     frame,
     random,
   ).flatMap((laidOut, index) => {
     const placement = laidOut.map((edge, corner) => origin[corner % 2] + edge * zooms[corner % 2]) as Placement;
-    drawImage(image, tiles[index].image, placement);
-    return placeObjects(tiles[index], placement, frame);
+    drawImage(image, pieces[index].image, placement);
+    return placeObjects(pieces[index], placement, frame);
   });
   return { image, objects };
 }
 
-/** Mixup (Zhang et al., 2018), in place. The median of 15 uniform numbers follows its Beta(8, 8). */
+/** Mixup (Zhang et al., 2018), in place. Its share is drawn from Beta(8, 8), as the median of 15 uniform numbers. */
 function blend(scene: Scene, other: Scene, random: Random): Scene {
   const share = range(15)
     .map(() => random.uniform())
@@ -148,7 +148,7 @@ function blend(scene: Scene, other: Scene, random: Random): Scene {
 
 export function augment(job: SceneJob): Scene {
   const random = new Random(job.seed);
-  const scene = job.layers.map((tiles) => compose(tiles, job, random)).reduce((a, b) => blend(a, b, random));
+  const scene = job.mosaics.map((pieces) => compose(pieces, job, random)).reduce((a, b) => blend(a, b, random));
   const gain = (strength: number): number => 1 + strength * random.uniform(-1, 1);
   const { hue, saturation, value } = job.settings;
   scaleHsv(scene.image, gain(hue), gain(saturation), gain(value));

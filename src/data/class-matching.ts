@@ -1,5 +1,5 @@
-// A class id means something only beside its names. Loaded labels remember theirs, so that they can be matched to a
-// model's. A label that the user has copied or given another id does not, and is taken as it is.
+// A dataset and a model may number the same classes differently. Each loaded label remembers its dataset's class
+// names, so that its id can be mapped to the model's. A label that the user has copied or renumbered keeps its id.
 import { DataError } from '../support/errors.js';
 import { show } from '../support/options.js';
 import type { Sample, SampleObject } from './dataset.js';
@@ -27,8 +27,9 @@ export interface ClassMatcher {
 }
 
 /**
- * Gives samples the ids of the `model`'s names, or failing those, of the `declared` or the first samples' names.
- * `declared` names the ids of the user's own labels. If it lacks a name of the first samples, it renames their classes.
+ * Renumbers labels by class name. The target names are the `model`'s, else the `declared` ones (`data.classes`), else
+ * those that the `first` samples were loaded with. `declared` also names the ids of labels that the user has made. If
+ * it lacks a name that the first samples were loaded with, the user has renamed their classes, and it names those too.
  */
 export function classMatcher(first: readonly Sample[], declared?: Names, model?: Names): ClassMatcher {
   const own = first.flatMap(({ objects }) => objects.map(loadedClasses)).find(Boolean);

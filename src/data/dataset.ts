@@ -5,9 +5,9 @@ import { asRgb, type RgbImage } from './image.js';
 
 /** One of a sample's labels. */
 export interface SampleObject extends LabelledBox {
-  /** A region of many objects. It is not trained on, and detections in it are no errors. */
+  /** A region of many objects. It is not trained on, and detections in it are not false positives. */
   crowd?: boolean;
-  /** It is trained on, but missing it is no error. */
+  /** It is trained on, but does not count as missed. */
   difficult?: boolean;
 }
 

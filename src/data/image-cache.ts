@@ -7,17 +7,17 @@ import { planLetterbox } from './letterbox.js';
 import type { PictureTasks } from './picture-tasks.js';
 
 /** How many of the caller's own pictures are held at full size at once. */
-const LANES = 4;
+const MAX_PARALLEL_READS = 4;
 
 /**
  * Gives samples' pictures resized to fit a frame, and keeps them until `byteLimit` is reached. It never evicts:
  * every epoch reads every picture, so eviction would only trade one miss for another.
  */
 export class ImageCache {
-  /** Of each picture that has been read. Equal pictures have equal ones. */
+  /** The SHA-256 of each resized picture that has been read, to tell on resuming whether it has changed. */
   readonly digests = new Map<Sample, Promise<string>>();
   private readonly images = new Map<Sample, Promise<RgbImage>>();
-  private readonly lanes: Promise<unknown>[] = Array(LANES).fill(Promise.resolve());
+  private readonly readQueues: Promise<unknown>[] = Array(MAX_PARALLEL_READS).fill(Promise.resolve());
   private bytes = 0;
 
   constructor(
@@ -51,8 +51,8 @@ export class ImageCache {
     const decoding = path && this.tasks.readFile({ path, labelledSize: { width, height }, size });
     if (decoding) return decoding;
 
-    const reading = this.lanes.shift()!.then(async () => this.tasks.resize(await readSample(sample), size));
-    this.lanes.push(reading.catch(() => {}));
+    const reading = this.readQueues.shift()!.then(async () => this.tasks.resize(await readSample(sample), size));
+    this.readQueues.push(reading.catch(() => {}));
     return reading;
   }
 }

@@ -1,5 +1,5 @@
 import type { Size } from '../boxes/box.js';
-import { classColour } from '../data/outline.js';
+import { classColour } from '../data/image.js';
 import { element, escape } from '../support/markup.js';
 import { clamp } from '../support/numbers.js';
 import { printable, shorten, widthInEms } from '../support/text.js';

@@ -1,8 +1,7 @@
 import { DataError, OptionError } from '../support/errors.js';
 import { show } from '../support/options.js';
-import { Arena } from './arena.js';
-import { type ImageInput, readImageInput } from './read-image.js';
-import { type ImageRecord, inIdOrder, recordBytes } from './records.js';
+import { type ImageInput, readImageInput } from './image-input.js';
+import { Arena, type ImageRecord, inIdOrder, recordBytes } from './records.js';
 import { type MetricsOptions, type MetricsSettings, readMetricsOptions } from './settings.js';
 import { type Metrics, summarize } from './summarize.js';
 

@@ -1,25 +1,28 @@
 // Intervals for mAP and for gains in it: a bootstrap over images, and Student's t over training runs.
 import { DataError, OptionError } from '../support/errors.js';
 import { mean, range, variance } from '../support/numbers.js';
-import { option, readOptions, show } from '../support/options.js';
+import { option, type OptionsOf, resolveOptions, show } from '../support/options.js';
 import { Random } from '../support/random.js';
 import type { MetricsAccumulator } from './accumulator.js';
 import { rank, tabulate } from './class-table.js';
-import { ANY_AREA, counts } from './match.js';
+import { ANY_AREA, isCounted } from './match.js';
 import type { ProtocolName } from './protocols.js';
 import { type ImageRecord, inIdOrder } from './records.js';
 import { matchSettingsOf } from './settings.js';
 import { marginOfError, pValueOf } from './student-t.js';
 
-/** The options of `bootstrapMap` and `compareModels`. */
-export interface BootstrapOptions {
-  /** Default 1000. */
-  resamples?: number;
-  /** Default 0.95. */
-  level?: number;
-  /** Default 0. */
-  seed?: number;
-}
+export const bootstrapOptions = {
+  // Several runs need a variance over the resamples, and so two of them.
+  resamples: option
+    .integer()
+    .resolvedBy('1000', ({ runs }: { runs: number }) => option.integer(runs > 1 ? 2 : 1).default(1000))
+    .help('How many times the images are drawn anew.'),
+  level: option.between(0.5, 0.999).default(0.95).help('The confidence level of the intervals.'),
+  seed: option.integer(0).default(0).help('Fixes the draws.'),
+};
+
+/** The options of `bootstrapMap` and `compareModels`. @interface */
+export type BootstrapOptions = OptionsOf<typeof bootstrapOptions>;
 
 /** A figure, with its interval. */
 export interface Interval {
@@ -54,7 +57,7 @@ function weightedMap({ images: unordered, settings: options }: MetricsAccumulato
     const labels = new Int32Array(tables.length);
     images.forEach((image, index) => {
       image.labels.classIds.forEach(
-        (classId, label) => (labels[classId] += counts(image, label, ANY_AREA) ? copies[index] : 0),
+        (classId, label) => (labels[classId] += isCounted(image, label, ANY_AREA) ? copies[index] : 0),
       );
     });
     const byClass = range(tables.length)
@@ -94,11 +97,7 @@ function resample<Figure>(
   options: BootstrapOptions,
   describe: (runs: Resampled[], level: number) => Figure,
 ): Bootstrap<Figure> {
-  const { resamples, level, seed } = readOptions<Required<BootstrapOptions>>(owner, options, {
-    resamples: option.integer(runs.length > 1 ? 2 : 1).default(1000),
-    level: option.between(0.5, 0.999).default(0.95),
-    seed: option.integer(0).default(0),
-  });
+  const { resamples, level, seed } = resolveOptions(owner, options, bootstrapOptions, { runs: runs.length });
   const random = new Random(seed);
   const draws = range(resamples).map(() => {
     const copies = new Int32Array(images.length);
@@ -161,13 +160,13 @@ function gainOfOnePair(gain: Resampled, level: number): Difference {
   return { ...percentileInterval(gain, level), pValue: Math.min(1, (2 * (rarer + 1)) / (draws.length + 1)) };
 }
 
-/** A few runs cannot be resampled as images are: three of them would cover the truth 3 times in 4. */
+/** Uses Student's t, since runs are too few to resample: with three, a bootstrap covers the truth at most 3 times in 4. */
 function meanGain(gains: Resampled[], images: number, level: number): Difference {
   const runs = gains.length;
   const values = gains.map(({ value }) => value);
   const meanDraws = gains[0].draws.map((_, draw) => mean(gains.map(({ draws }) => draws[draw])));
-  // The spread between runs already holds each one's own luck with the images. Only what they share is missing,
-  // which is the mean covariance of two runs over the resamples.
+  // The variance between runs already includes each run's own sampling noise. It lacks the noise that all runs share
+  // by using one test set, which is the mean covariance of two runs over the resamples.
   const shared = (runs * variance(meanDraws) - mean(gains.map(({ draws }) => variance(draws)))) / (runs - 1);
   const components = [
     { variance: variance(values) / runs, degrees: runs - 1 },

@@ -1,8 +1,8 @@
 import { DataError, OptionError } from '../support/errors.js';
 import { show } from '../support/options.js';
 import { MetricsAccumulator } from './accumulator.js';
+import type { Label, Prediction } from './image-input.js';
 import { protocols } from './protocols.js';
-import type { Label, Prediction } from './read-image.js';
 import type { ScoringOptions } from './settings.js';
 import type { Metrics } from './summarize.js';
 
@@ -29,7 +29,7 @@ export interface CocoGroundTruth {
   annotations: (CocoBox & { area?: number; iscrowd?: number | boolean })[];
 }
 
-/** The positions of `items`, by image. Indices keep far less alive than a converted copy of each item would. */
+/** The positions of `items`, by image. They take far less memory than a converted copy of each item would. */
 function groupByImage(
   items: readonly CocoBox[],
   kind: string,

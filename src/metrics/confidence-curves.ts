@@ -13,8 +13,8 @@ export interface ConfidenceCurves {
 
 export function confidenceCurves(table: ClassTable, protocol: Protocol): ConfidenceCurves {
   const scores: number[] = [];
-  const view = { threshold: 0, areaRange: 0, maxDetections: protocol.maxDetections };
-  const { hitRanks, labels } = rank(table, view, (row) => scores.push(table.scores[row]));
+  const query = { threshold: 0, areaRange: 0, maxDetections: protocol.maxDetections };
+  const { hitRanks, labels } = rank(table, query, (row) => scores.push(table.scores[row]));
   const hitsAmong = Array<number>(scores.length + 1).fill(0);
   hitRanks.forEach((position, hit) => hitsAmong.fill(hit + 1, position, hitRanks[hit + 1]));
 

@@ -1,5 +1,9 @@
+// The results that take only the detections above `countThreshold`: counting errors and the confusion matrix.
 import type { Box } from '../boxes/box.js';
 import { SAME_OBJECT_IOU, suppress } from '../boxes/nms.js';
+import { range } from '../support/numbers.js';
+import { boxMeasurer, overlap } from './match.js';
+import { protocols } from './protocols.js';
 import { BOX_STRIDE, CROWD, type ImageRecord } from './records.js';
 import { byFallingScore } from './score-order.js';
 import type { MetricsSettings } from './settings.js';
@@ -64,4 +68,42 @@ export function countingErrors(
     meanAbsoluteError: absolute / count,
     rootMeanSquareError: Math.sqrt(square / count),
   }));
+}
+
+export const PAIRING_IOU = 0.45;
+
+/**
+ * Counts by [predicted][true] class, with the background last. Each counted detection keeps its
+ * closest label of any class, and each label then keeps its closest detection. Ties go to the last label and
+ * to the higher score.
+ */
+export function confusionMatrix(
+  images: readonly ImageRecord[],
+  counted: readonly number[][],
+  classCount: number,
+): number[][] {
+  const matrix = range(classCount + 1).map(() => Array<number>(classCount + 1).fill(0));
+  const [measureLabels, measure] = [boxMeasurer(protocols.yolov7), boxMeasurer(protocols.yolov7)];
+  for (const [position, image] of images.entries()) {
+    const { labels, detections } = image;
+    const [labelBoxes, boxes] = [measureLabels(labels, image), measure(detections, image)];
+    const candidates = Array.from(labels.flags, () => ({ classId: classCount, iou: 0 }));
+
+    for (const detection of counted[position]) {
+      let closest = -1;
+      let iou = PAIRING_IOU;
+      for (let label = candidates.length - 1; label >= 0; label--) {
+        const value = labels.flags[label] === CROWD ? 0 : overlap(boxes, detection, labelBoxes, label, 0, false);
+        if (value > iou) [closest, iou] = [label, value];
+      }
+      let unpaired = detections.classIds[detection];
+      if (closest >= 0 && iou > candidates[closest].iou)
+        [unpaired, candidates[closest]] = [candidates[closest].classId, { classId: unpaired, iou }];
+      if (unpaired < classCount) matrix[unpaired][classCount]++;
+    }
+    candidates.forEach(({ classId }, label) => {
+      if (labels.flags[label] === 0) matrix[classId][labels.classIds[label]]++;
+    });
+  }
+  return matrix;
 }

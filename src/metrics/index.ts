@@ -19,7 +19,7 @@ export { plotF1Curve, type PlotInput, plotPrCurve } from './plots/curves.js';
 export { type EpochFigures, type HistoryInput, plotLoss, plotMap } from './plots/history.js';
 export type { VocSummary } from './protocol-summaries.js';
 export type { ProtocolName } from './protocols.js';
-export type { BoxFormat, ImageInput, Label, Prediction } from './read-image.js';
+export type { BoxFormat, ImageInput, Label, Prediction } from './image-input.js';
 export type { MetricsOptions, ScoringOptions } from './settings.js';
 export type { ClassMetrics, Metrics } from './summarize.js';
 export { formatMetrics } from './table.js';

@@ -1,9 +1,53 @@
 // The one place where detections are paired with labels. The protocols only configure it.
 import { groupBy } from '../support/collections.js';
-import { measurer, overlap } from './overlap.js';
+import { clamp } from '../support/numbers.js';
 import type { Protocol } from './protocols.js';
-import { BOX_STRIDE, CROWD, type ImageRecord } from './records.js';
+import { BOX_STRIDE, type BoxList, CROWD, type ImageRecord } from './records.js';
 import { byFallingScore } from './score-order.js';
+
+type Geometry = Pick<Protocol, 'pixelMargin' | 'clipToImage'>;
+
+/**
+ * Makes a function that gives coordinates with corners and areas as a protocol measures them. It reuses one array, so
+ * each result lasts until the next call.
+ */
+export function boxMeasurer({
+  pixelMargin,
+  clipToImage,
+}: Geometry): (boxes: BoxList, image: ImageRecord) => Float64Array {
+  let result = new Float64Array(0);
+  return ({ coordinates }, { width, height }) => {
+    const clips = clipToImage && width * height < Infinity;
+    if (!clips && pixelMargin === 0) return coordinates;
+    if (result.length < coordinates.length) result = new Float64Array(2 * coordinates.length);
+    result.set(coordinates);
+    for (let at = 0; at < coordinates.length; at += BOX_STRIDE) {
+      for (let corner = 0; clips && corner < 4; corner++) {
+        result[at + corner] = clamp(result[at + corner], 0, corner % 2 === 0 ? width : height);
+      }
+      result[at + 4] = (result[at + 2] - result[at] + pixelMargin) * (result[at + 3] - result[at + 1] + pixelMargin);
+    }
+    return result;
+  };
+}
+
+/** IoU or, against a crowd, the share of the detection that lies inside it. */
+export function overlap(
+  detections: Float64Array,
+  detection: number,
+  labels: Float64Array,
+  label: number,
+  pixelMargin: number,
+  crowd: boolean,
+): number {
+  const d = detection * BOX_STRIDE;
+  const l = label * BOX_STRIDE;
+  const width = Math.min(detections[d + 2], labels[l + 2]) - Math.max(detections[d], labels[l]);
+  const height = Math.min(detections[d + 3], labels[l + 3]) - Math.max(detections[d + 1], labels[l + 1]);
+  if (width < 0 || height < 0) return 0;
+  const shared = (width + pixelMargin) * (height + pixelMargin);
+  return shared === 0 ? 0 : shared / (crowd ? detections[d + 4] : detections[d + 4] + labels[l + 4] - shared);
+}
 
 export type AreaRange = readonly [min: number, max: number];
 export const ANY_AREA: AreaRange = [0, 1e10];
@@ -21,13 +65,13 @@ export interface MatchSettings extends Protocol {
 export const DROPPED = 15;
 
 /**
- * Receives a detection's place by score among those of its class and image, from 0, and its outcome in each area
+ * Receives a detection's rank by score among those of its class and image, from 0, and its outcome in each area
  * range. The list is reused.
  */
-export type MatchListener = (detection: number, place: number, outcomes: readonly number[]) => void;
+export type MatchListener = (detection: number, rankInImage: number, outcomes: readonly number[]) => void;
 
 /** Whether a label is one that a detector is expected to find. */
-export function counts({ labels }: ImageRecord, label: number, areas: AreaRange): boolean {
+export function isCounted({ labels }: ImageRecord, label: number, areas: AreaRange): boolean {
   return labels.flags[label] === 0 && labels.areas[label] >= areas[0] && labels.areas[label] <= areas[1];
 }
 
@@ -55,8 +99,8 @@ function bestFree(
   return best;
 }
 
-/** Settles one detection at every threshold, and marks the labels that it takes. */
-function settle(
+/** Matches one detection at every threshold, and marks the labels that it takes. */
+function matchDetection(
   candidates: Candidate[],
   image: ImageRecord,
   settings: MatchSettings,
@@ -83,11 +127,11 @@ export function labelsByClass({ labels }: ImageRecord, keepCrowds: boolean): Map
   return groupBy(kept, (label) => labels.classIds[label]);
 }
 
-/** Makes a function that settles one image's detections, best first. Those past the protocol's limit take no label. */
+/** Makes a function that matches one image's detections, best first. Those past the protocol's limit take no label. */
 export function matcher(settings: MatchSettings): (image: ImageRecord, listener: MatchListener) => void {
   const { areaRanges, thresholds, pixelMargin, maxDetections } = settings;
   const everyThreshold = (1 << thresholds.length) - 1;
-  const [measureLabels, measure] = [measurer(settings), measurer(settings)];
+  const [measureLabels, measure] = [boxMeasurer(settings), boxMeasurer(settings)];
   const outcomes = areaRanges.map(() => 0);
 
   return (image, listener) => {
@@ -95,26 +139,26 @@ export function matcher(settings: MatchSettings): (image: ImageRecord, listener:
     const [labelBoxes, boxes] = [measureLabels(labels, image), measure(detections, image)];
     const groups = labelsByClass(image, settings.keepCrowds);
     const taken = areaRanges.map(() => Array<number>(labels.flags.length).fill(0));
-    const counted = taken.map((list, range) => list.map((_, label) => counts(image, label, areaRanges[range])));
+    const counted = taken.map((list, range) => list.map((_, label) => isCounted(image, label, areaRanges[range])));
     const seen: number[] = [];
 
     byFallingScore(detections).forEach((detection) => {
       const classId = detections.classIds[detection];
-      const place = seen[classId] ?? 0;
-      seen[classId] = place + 1;
+      const rankInImage = seen[classId] ?? 0;
+      seen[classId] = rankInImage + 1;
 
       let candidates: Candidate[] | undefined;
-      for (const label of (place < maxDetections && groups.get(classId)) || NO_LABELS) {
+      for (const label of (rankInImage < maxDetections && groups.get(classId)) || NO_LABELS) {
         const value = overlap(boxes, detection, labelBoxes, label, pixelMargin, labels.flags[label] === CROWD);
         if (value >= thresholds[0]) (candidates ??= []).push({ label, overlap: value });
       }
       const area = boxes[detection * BOX_STRIDE + 4];
       for (let range = 0; range < areaRanges.length; range++) {
-        const outcome = candidates ? settle(candidates, image, settings, taken[range], counted[range]) : 0;
+        const outcome = candidates ? matchDetection(candidates, image, settings, taken[range], counted[range]) : 0;
         const inRange = area >= areaRanges[range][0] && area <= areaRanges[range][1];
         outcomes[range] = inRange ? outcome : outcome | ((everyThreshold & ~outcome) << DROPPED);
       }
-      listener(detection, place, outcomes);
+      listener(detection, rankInImage, outcomes);
     });
   };
 }

@@ -1,7 +1,7 @@
 import { mean, sum } from '../support/numbers.js';
 import { precisionEnvelope, type Ranking, slopedPrecision, stepPrecision, trapezoidMean } from './ranking.js';
 
-/** The ninth is what NumPy's linspace gives, and it decides some matches. */
+/** 0.9 has the rounding error of NumPy's linspace, so that a match on the threshold goes as in the reference tools. */
 export const IOU_THRESHOLDS = [0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.8999999999999999, 0.95];
 
 /** How a protocol configures the one matching core, and how it turns a ranking into AP. */

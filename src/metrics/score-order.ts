@@ -7,7 +7,7 @@ type Scored = Pick<DetectionList, 'scores' | 'orders'>;
 export function byFallingScore({ scores, orders }: Scored, above = -Infinity): number[] {
   const indices: number[] = [];
   for (let index = 0; index < scores.length; index++) if (scores[index] > above) indices.push(index);
-  // A fractional result would be boxed, once for each comparison.
+  // Returns integers, since V8 would allocate a number on the heap for each fractional difference.
   return indices.sort((a, b) => (scores[a] === scores[b] ? orders[a] - orders[b] : scores[a] < scores[b] ? 1 : -1));
 }
 
@@ -15,7 +15,7 @@ const DIGIT_BITS = 11;
 const DIGITS = 1 << DIGIT_BITS;
 
 /** Makes a radix sort for lists of up to `capacity`, which takes linear time. Each result lasts until the next call. */
-export function longListSorter(capacity: number): (list: Scored) => Uint32Array {
+export function radixSorter(capacity: number): (list: Scored) => Uint32Array {
   let [indices, spare] = [new Uint32Array(capacity), new Uint32Array(capacity)];
   const keys = new Uint32Array(capacity);
   const starts = new Uint32Array(DIGITS + 1);

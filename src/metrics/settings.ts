@@ -1,66 +1,63 @@
-import { type Classes, classesRule, classNames } from '../support/classes.js';
+import { classesRule, classNames } from '../support/classes.js';
 import { OptionError } from '../support/errors.js';
-import { option, readOptions } from '../support/options.js';
+import { option, type OptionsOf, resolveOptions, type SettingsOf } from '../support/options.js';
+import { BOX_FORMATS } from './image-input.js';
 import { ANY_AREA, type AreaRange, labelsByClass, type MatchSettings } from './match.js';
-import {
-  IOU_THRESHOLDS,
-  type Protocol,
-  PROTOCOL_NAMES,
-  type ProtocolName,
-  protocols,
-  yolov5Area,
-} from './protocols.js';
-import { BOX_FORMATS, type BoxFormat } from './read-image.js';
+import { IOU_THRESHOLDS, type Protocol, PROTOCOL_NAMES, protocols, yolov5Area } from './protocols.js';
 import type { ImageRecord } from './records.js';
 
-/** How boxes are scored. */
-export interface ScoringOptions {
-  /** Default 'coco'. */
-  protocol?: ProtocolName;
-  /** The confusion matrix and the counts take detections above this score. Default 0.25. */
-  countThreshold?: number;
-  /** A detection may be listed under several classes, so those two take each object once, by its best. Default false. */
-  multiLabel?: boolean;
-  /**
-   * COCO only: the detections that are scored in each image and class. Default 100, as in pycocotools, or twice the
-   * most labels that an image has of one class, if those are over 100.
-   */
-  maxDetectionsPerClass?: number;
-  /** VOC only: the IoU of `voc.allPoint` and `voc.elevenPoint`. Default 0.5. */
-  vocIouThreshold?: number;
-  /** VOC only: counts a box as x2 - x1 + 1 pixels wide, as the challenge does. Default true. */
-  vocPlusOne?: boolean;
-  /** YOLOv7 only: closes the PR curve at recall 1, as YOLOv5 does, which inflates AP at low recall. Default false. */
-  v5Metric?: boolean;
-}
-
-/** The options of `MetricsAccumulator`. */
-export interface MetricsOptions extends ScoringOptions {
-  classes: Classes;
-  /** Default 'xyxy'. */
-  boxFormat?: BoxFormat;
-  /** Whether boxes are in fractions of the image. Default false: pixels. */
-  normalized?: boolean;
-}
-
-type FilledOptions = Required<Omit<MetricsOptions, 'maxDetectionsPerClass'>> & {
-  maxDetectionsPerClass: number | undefined;
+export const scoringOptions = {
+  protocol: option.oneOf(PROTOCOL_NAMES).default('coco').help('The tool whose rules the scores follow.'),
+  countThreshold: option
+    .between(0, 1)
+    .default(0.25)
+    .help('The confusion matrix and the counts take detections above this score.'),
+  multiLabel: option
+    .boolean()
+    .default(false)
+    .help(
+      'Says that one box may be listed under several classes. The confusion matrix and the counts then take only its best.',
+    ),
+  maxDetectionsPerClass: option
+    .integer()
+    .optional()
+    .help(
+      'COCO only: the detections that are scored in each image and class. If left out it is 100, as in pycocotools, or twice the most labels that an image has of one class, if those are over 100.',
+    ),
+  vocIouThreshold: option
+    .between(0.01, 1)
+    .default(0.5)
+    .help('VOC only: the IoU of `voc.allPoint` and `voc.elevenPoint`.'),
+  vocPlusOne: option
+    .boolean()
+    .default(true)
+    .help('VOC only: counts a box as x2 - x1 + 1 pixels wide, as the challenge does.'),
+  v5Metric: option
+    .boolean()
+    .default(false)
+    .help('YOLOv7 only: closes the PR curve at recall 1, as YOLOv5 does, which inflates AP at low recall.'),
 };
-export type MetricsSettings = FilledOptions & { classes: string[] };
+
+export const metricsOptions = {
+  classes: classesRule.help('The class names in the order of their ids, or how many there are.'),
+  boxFormat: option
+    .oneOf(BOX_FORMATS)
+    .default('xyxy')
+    .help('Whether a box is two corners, a corner and a size, or a centre and a size.'),
+  normalized: option.boolean().default(false).help('Whether boxes are in fractions of the image, and not in pixels.'),
+  ...scoringOptions,
+};
+
+/** How boxes are scored. @interface */
+export type ScoringOptions = OptionsOf<typeof scoringOptions>;
+
+/** The options of `MetricsAccumulator`. @interface */
+export type MetricsOptions = OptionsOf<typeof metricsOptions>;
+
+export type MetricsSettings = SettingsOf<typeof metricsOptions> & { classes: string[] };
 
 export function readMetricsOptions(options: MetricsOptions): MetricsSettings {
-  const settings = readOptions<FilledOptions>('MetricsAccumulator', options, {
-    classes: classesRule,
-    protocol: option.oneOf(PROTOCOL_NAMES).default('coco'),
-    boxFormat: option.oneOf(BOX_FORMATS).default('xyxy'),
-    normalized: option.boolean().default(false),
-    countThreshold: option.between(0, 1).default(0.25),
-    multiLabel: option.boolean().default(false),
-    maxDetectionsPerClass: option.integer().optional(),
-    vocIouThreshold: option.between(0.01, 1).default(0.5),
-    vocPlusOne: option.boolean().default(true),
-    v5Metric: option.boolean().default(false),
-  });
+  const settings = resolveOptions('MetricsAccumulator', options, metricsOptions, {});
   for (const [key, protocol] of [
     ['maxDetectionsPerClass', 'coco'],
     ['vocIouThreshold', 'voc'],

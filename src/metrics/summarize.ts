@@ -7,8 +7,7 @@ import {
   CONFIDENCES,
   meanCurve,
 } from './confidence-curves.js';
-import { confusionMatrix } from './confusion.js';
-import { type ClassCount, countedDetections, countingErrors } from './counting.js';
+import { type ClassCount, confusionMatrix, countedDetections, countingErrors } from './counting.js';
 import { cocoStats, type VocSummary, vocSummary } from './protocol-summaries.js';
 import { IOU_THRESHOLDS, type Protocol, type ProtocolName } from './protocols.js';
 import { RECALL_SAMPLES } from './ranking.js';

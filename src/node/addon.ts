@@ -24,7 +24,7 @@ const CARD_TOO_NEW = /not built with CUDA kernel binaries compatible with comput
 const run = util.promisify(execFile);
 const isLoaded = (): boolean => Boolean(tf.findBackendFactory('tensorflow'));
 
-/** The addon as `useBackend` sees it from the file `importer`. */
+/** Loads the native addon, which is resolved from the file `importer`. */
 export class Addon {
   private readonly require: NodeJS.Require;
   /** Why CUDA is hidden from it, if it is. */
@@ -82,7 +82,7 @@ export class Addon {
     }
   }
 
-  /** Never empty: it throws instead. */
+  /** Throws if there is none. */
   private installedPackages(): string[] {
     const absences: unknown[] = [];
     const names = [GPU_PACKAGE, '@tensorflow/tfjs-node'].filter((name) => {

@@ -2,11 +2,25 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { installHost } from '../support/host.js';
+import { SingleBar } from 'cli-progress';
+import { installHost, type ProgressBar } from '../support/host.js';
 import { DiskFolder } from './disk-folder.js';
 import { encodePng } from './image-files.js';
-import { startProgressBar } from './progress-bar.js';
 import { ThreadPool } from './thread-pool.js';
+
+function startProgressBar(total: number, done: number): ProgressBar {
+  const bar = new SingleBar({
+    format: '{bar} {percentage}% | {eta_formatted} left | {text}',
+    barsize: 20,
+    // Long enough to take in the pauses for validation.
+    etaBuffer: 1000,
+    linewrap: true,
+    noTTYOutput: true,
+    notTTYSchedule: 15_000,
+  });
+  bar.start(total, done, { text: 'starting' });
+  return { update: (value, text) => bar.update(value, { text }), stop: () => bar.stop() };
+}
 
 installHost({
   withTemporaryFile(name, content, use) {

@@ -6,8 +6,7 @@ import './host.js';
 
 export type { Split } from '../data/formats/data-yaml.js';
 export { loadDataset, type LoadDatasetOptions } from './datasets/load-dataset.js';
-export { type DatasetSummary, type SplitSummary, summarizeDataset } from './datasets/summary.js';
-export { formatDatasetSummary } from './datasets/summary-text.js';
+export { type DatasetSummary, formatDatasetSummary, type SplitSummary, summarizeDataset } from './datasets/summary.js';
 export { saveModel } from '../weights/save-model.js';
 export { loadModel } from './model-files.js';
 export { readImage } from './image-files.js';

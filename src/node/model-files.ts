@@ -2,8 +2,13 @@ import { readFile, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import * as tf from '@tensorflow/tfjs';
-import { checkFileSize, fromBytes } from '../weights/formats.js';
-import { loadModel as loadFromWeb, type ModelSource, naming } from '../weights/load-model.js';
+import {
+  checkFileSize,
+  fromBytes,
+  loadModel as loadFromWeb,
+  type ModelSource,
+  withFileName,
+} from '../weights/load-model.js';
 import { MODEL_FILE } from '../weights/save-model.js';
 
 async function readWhole(path: string): Promise<Uint8Array> {
@@ -37,5 +42,5 @@ export async function loadModel(source: ModelSource): Promise<tf.LayersModel> {
   const path = address.startsWith('file://') ? fileURLToPath(address) : address;
   const file = (await stat(path).catch(() => undefined))?.isDirectory() ? join(path, MODEL_FILE) : path;
   await tf.ready();
-  return naming(file, loadFile(file));
+  return withFileName(file, loadFile(file));
 }

@@ -1,4 +1,4 @@
-import { option, type Rule } from './options.js';
+import { option } from './options.js';
 
 // Node 20 has no Float16Array, and the polyfills take a minute over a full model.
 const single = new Float32Array(1);
@@ -28,4 +28,4 @@ export const MAX_FLOAT16 = 65504;
 /** How weights and feature maps are stored. */
 export type Precision = 'float32' | 'float16';
 
-export const precisionRule: Rule<Precision> = option.oneOf(['float32', 'float16']).default('float32');
+export const precisionRule = option.oneOf<Precision>(['float32', 'float16']).default('float32');

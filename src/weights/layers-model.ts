@@ -24,7 +24,7 @@ function checkLength(holder: string, specs: readonly Spec[], length: number): vo
   if (length !== expected) throw new FileError(`${holder} should hold ${expected} bytes, but holds ${length}`);
 }
 
-/** Files without a hash can still be told from one that a failed copy or disk has left blank. */
+/** Finds damage in a file that has no hash: values that are not finite, or the zeros that a failed copy leaves. */
 function checkValues(values: WeightValues): void {
   checkFinite(values, (name) => `its values for ${name} are not finite`);
   const hasVariances = [...values.keys()].some(({ originalName }) => originalName.endsWith('moving_variance'));

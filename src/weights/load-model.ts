@@ -1,9 +1,74 @@
+// Gets a model's bytes from wherever they are, and tells their format by content.
 import * as tf from '@tensorflow/tfjs';
+import { bytesOf, joinBytes } from '../support/bytes.js';
 import { BackendError, FileError, messageOf, OptionError } from '../support/errors.js';
-import { download } from './download.js';
-import { checkFileSize, fromBytes } from './formats.js';
-import { fromStored } from './layers-model.js';
-import { MODEL_FILE } from './save-model.js';
+import { checkSafetensorsHash } from './integrity.js';
+import { fromArtifacts, fromModelJson, fromStored } from './layers-model.js';
+import { isZip } from './pytorch/archive.js';
+import { readTorchFile } from './pytorch/checkpoint.js';
+import { modelFromTorch } from './pytorch/to-model.js';
+import { decodeSafetensors, isSafetensors } from './safetensors.js';
+import { DESCRIPTION_KEY, MODEL_FILE } from './save-model.js';
+
+/** YOLOv7-x with its optimiser has 570 MB. */
+const MAX_FILE_BYTES = 1.5e9;
+
+export function checkFileSize(size: number): void {
+  if (size > MAX_FILE_BYTES) throw new FileError(`it has ${size} bytes, and the limit is ${MAX_FILE_BYTES}`);
+}
+
+async function fromSafetensors(bytes: Uint8Array): Promise<tf.LayersModel> {
+  const { tensors, metadata } = decodeSafetensors(bytes);
+  await checkSafetensorsHash(bytes, metadata);
+  if (!metadata[DESCRIPTION_KEY]) return modelFromTorch({ tensors });
+  return fromArtifacts({
+    ...JSON.parse(metadata[DESCRIPTION_KEY]),
+    weightSpecs: [...tensors].map(([name, { shape }]) => ({ name, shape, dtype: 'float32' })),
+    weightData: joinBytes([...tensors.values()].map(({ values }) => bytesOf(values))).buffer,
+  });
+}
+
+/** Tells a file's format by its content. */
+export async function fromBytes(
+  bytes: Uint8Array,
+  readBeside: (name: string) => Promise<Uint8Array>,
+): Promise<tf.LayersModel> {
+  checkFileSize(bytes.length);
+  if (isZip(bytes)) return modelFromTorch(readTorchFile(bytes));
+  if (isSafetensors(bytes)) return fromSafetensors(bytes);
+  const start = new TextDecoder().decode(bytes.subarray(0, 200)).trimStart();
+  if (start.startsWith('{')) return fromModelJson(JSON.parse(new TextDecoder().decode(bytes)), readBeside);
+
+  if (bytes.length === 0) throw new FileError('it is empty');
+  if (start.startsWith('version https://git-lfs'))
+    throw new FileError('it is a Git LFS pointer: fetch the real file with `git lfs pull`');
+  if (start.startsWith('<')) throw new FileError('it is a web page, which was sent in place of the model');
+  if (bytes[0] === 0x80)
+    throw new FileError('it is a bare pickle, as PyTorch wrote before 1.6: save it again with a later one');
+  throw new FileError('it is no TensorFlow.js model, PyTorch checkpoint or safetensors file');
+}
+
+/** Stops as soon as a file is known to be over the limit. */
+async function download(url: URL, init?: RequestInit): Promise<Uint8Array> {
+  const response = await fetch(url, init).catch((cause) => {
+    throw new FileError(`${url.pathname} cannot be fetched: ${messageOf(cause.cause ?? cause)}`, { cause });
+  });
+  if (!response.ok || !response.body) throw new FileError(`${url.pathname} answered with status ${response.status}`);
+  const reader = response.body.getReader();
+  const chunks: Uint8Array[] = [];
+  try {
+    checkFileSize(Number(response.headers.get('content-length')));
+    let size = 0;
+    for (let part = await reader.read(); !part.done; part = await reader.read()) {
+      checkFileSize((size += part.value.length));
+      chunks.push(part.value);
+    }
+  } catch (error) {
+    await reader.cancel().catch(() => {});
+    throw error;
+  }
+  return joinBytes(chunks);
+}
 
 /** A URL, `indexeddb://name`, a file's content, or the files that a user has picked. */
 export type ModelSource = string | URL | Uint8Array | ArrayBuffer | Blob | readonly File[];
@@ -56,7 +121,10 @@ async function fromContent(content: Uint8Array | ArrayBuffer | Blob, others: rea
 }
 
 /** Puts the file's name on whatever goes wrong. Bytes have no name. */
-export async function naming(file: string | undefined, loading: Promise<tf.LayersModel>): Promise<tf.LayersModel> {
+export async function withFileName(
+  file: string | undefined,
+  loading: Promise<tf.LayersModel>,
+): Promise<tf.LayersModel> {
   try {
     return await loading;
   } catch (cause) {
@@ -73,9 +141,9 @@ export async function loadModel(source: ModelSource): Promise<tf.LayersModel> {
   await tf.ready();
   // A query may hold a secret, so errors leave it out.
   if (typeof source === 'string' || source instanceof URL)
-    return naming(String(source).split('?')[0], fromUrl(String(source)));
+    return withFileName(String(source).split('?')[0], fromUrl(String(source)));
   const files: File[] = Array.isArray(source) ? source : [];
   const main = files.length > 1 ? files.find(({ name }) => /\.json$/i.test(name)) : [source].flat()[0];
   if (!main) throw new OptionError('loadModel: give one file, or a model.json with its weights files.');
-  return naming('name' in main ? String(main.name) : undefined, fromContent(main, files));
+  return withFileName('name' in main ? String(main.name) : undefined, fromContent(main, files));
 }

@@ -2,9 +2,9 @@ import * as tf from '@tensorflow/tfjs';
 import { updateMetadata } from '../models/metadata.js';
 import { joinBytes, sha256 } from '../support/bytes.js';
 import { FileError, OptionError } from '../support/errors.js';
-import { type Precision, precisionRule } from '../support/float16.js';
+import { precisionRule } from '../support/float16.js';
 import { type Folder, hostFor } from '../support/host.js';
-import { readOptions } from '../support/options.js';
+import { type OptionsOf, resolveOptions } from '../support/options.js';
 import { type HostTensor, NUMBER_TYPES, storedType } from './arrays.js';
 import { encodeWithHash, HASH_KEY, OUR_WEIGHTS_FILE } from './integrity.js';
 import { checkFinite, readValues } from './model-weights.js';
@@ -13,11 +13,12 @@ export const MODEL_FILE = 'model.json';
 /** The safetensors metadata that holds all of `model.json` but the weights. */
 export const DESCRIPTION_KEY = 'tfjsDetectionLayersModel';
 
-/** The options of `saveModel` and `toSafetensors`. */
-export interface SaveOptions {
-  /** 'float16' halves the file. A weight that is too large for it stays in float32. Default 'float32'. */
-  precision?: Precision;
-}
+export const saveOptions = {
+  precision: precisionRule.help("'float16' halves the file. A weight that is too large for it stays in float32."),
+};
+
+/** The options of `saveModel` and `toSafetensors`. @interface */
+export type SaveOptions = OptionsOf<typeof saveOptions>;
 
 interface Contents {
   description: tf.io.ModelArtifacts;
@@ -26,14 +27,14 @@ interface Contents {
 }
 
 /** TensorFlow.js cannot load a model that lists a weight's name twice. */
-function clash({ weights }: tf.LayersModel, weight: tf.LayerVariable): string {
+function duplicateNameReason({ weights }: tf.LayersModel, weight: tf.LayerVariable): string {
   return weights.indexOf(weight) === weights.lastIndexOf(weight)
     ? `two weights are called ${weight.originalName}. Give their layers different names.`
     : `${weight.originalName} is used both inside and outside a nested model, which TensorFlow.js cannot load.`;
 }
 
 async function contentsOf(model: tf.LayersModel, options: SaveOptions): Promise<Contents> {
-  const { precision } = readOptions('saveModel', options, { precision: precisionRule });
+  const { precision } = resolveOptions('saveModel', options, saveOptions, {});
   updateMetadata(model, {});
   // All are read at once, so that they are of one moment even if the model is being trained.
   const weights = checkFinite(
@@ -43,7 +44,7 @@ async function contentsOf(model: tf.LayersModel, options: SaveOptions): Promise<
   const tensors = new Map<string, HostTensor>();
   for (const weight of model.weights) {
     const values = weights.get(weight)!;
-    if (tensors.has(weight.originalName)) throw new OptionError(`saveModel: ${clash(model, weight)}`);
+    if (tensors.has(weight.originalName)) throw new OptionError(`saveModel: ${duplicateNameReason(model, weight)}`);
     tensors.set(weight.originalName, {
       shape: weight.shape as number[],
       values: values instanceof Float32Array ? values : Float32Array.from(values),

@@ -25,7 +25,7 @@ function checkSizes(config: Record<string, unknown>, specs: readonly Spec[]): vo
 
 /** TensorFlow.js waits for ever for an input that no layer gives. */
 function checkWiring(layers: readonly LayerEntry[]): void {
-  // Inputs and nested models come with a first use.
+  // Counts each layer's outputs that are ready. An input or a nested model starts with one.
   const uses = new Map(
     layers.map(({ name, class_name: kind }) => [
       name,

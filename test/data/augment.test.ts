@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { augment, chooseLayers } from '../../src/data/augment.js';
-import { scaleHsv } from '../../src/data/colour.js';
+import { augment, chooseMosaics } from '../../src/data/augment.js';
+import { scaleHsv } from '../../src/data/augment-pixels.js';
 import { ImageCache } from '../../src/data/image-cache.js';
 import { PictureTasks } from '../../src/data/picture-tasks.js';
 import { Random } from '../../src/support/random.js';
@@ -12,7 +12,7 @@ const still = { scale: 0, translate: 0, hue: 0, saturation: 0, value: 0, flip: 0
 
 const cache = new ImageCache(frame, 0, new PictureTasks(0));
 
-async function tilesOf(seed, count) {
+async function piecesOf(seed, count) {
   const random = new Random(seed);
   const samples = Array.from({ length: count }, (_, i) =>
     rectangleSample(seed + i, 40 + random.index(120), 40 + random.index(120)),
@@ -26,8 +26,8 @@ test('boxes follow their pixels through every augmentation', async () => {
   let checked = 0;
   await fc.assert(
     fc.asyncProperty(fc.nat(), layerSizes, async (seed, counts) => {
-      const layers = await Promise.all(counts.map((count, layer) => tilesOf(seed + 10 * layer, count)));
-      const { image, objects } = augment({ layers, frame, settings, seed });
+      const mosaics = await Promise.all(counts.map((count, mosaic) => piecesOf(seed + 10 * mosaic, count)));
+      const { image, objects } = augment({ mosaics, frame, settings, seed });
       // The ground is grey or black, so red and blue stand above green only in a rectangle, even in a blend.
       const hasColour = (x, y, classId) => {
         const at = (Math.floor(y) * frame.width + Math.floor(x)) * 3;
@@ -60,19 +60,19 @@ test('boxes follow their pixels through every augmentation', async () => {
 test('mosaics of four and nine, and mixup, come as often as asked', () => {
   const random = new Random(1);
   const settings = { mosaic: 0.8, mosaicNine: 0.25, mixup: 0.5 };
-  const chosen = Array.from({ length: 4000 }, () => chooseLayers('first', ['other'], settings, random));
+  const chosen = Array.from({ length: 4000 }, () => chooseMosaics('first', ['other'], settings, random));
   const share = (accepts) => chosen.filter(accepts).length / chosen.length;
-  expect(share(([tiles]) => tiles.includes('first'))).toBe(1);
-  expect([1, 4, 9].map((count) => share(([tiles]) => tiles.length === count))).toEqual(
+  expect(share(([pieces]) => pieces.includes('first'))).toBe(1);
+  expect([1, 4, 9].map((count) => share(([pieces]) => pieces.length === count))).toEqual(
     [0.2, 0.6, 0.2].map((value) => expect.closeTo(value, 1)),
   );
-  expect(share((layers) => layers.length === 2)).toBeCloseTo(0.4, 1);
+  expect(share((mosaics) => mosaics.length === 2)).toBeCloseTo(0.4, 1);
 });
 
 test('with every strength at 0, nothing changes', () => {
   const sample = rectangleSample(1, frame.width, frame.height);
   const { image, objects } = augment({
-    layers: [[{ ...sample, image: sample.readPixels() }]],
+    mosaics: [[{ ...sample, image: sample.readPixels() }]],
     frame,
     settings: still,
     seed: 1,

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { byFallingScore, longListSorter } from '../../src/metrics/score-order.js';
+import { byFallingScore, radixSorter } from '../../src/metrics/score-order.js';
 
 test('the radix sort equals the comparison sort, with ties, signed zeros and negative scores', () => {
   const score = fc.oneof(
     fc.double({ noNaN: true, noDefaultInfinity: true }),
     fc.constantFrom(0, -0, 0.5, 0.5 + 2 ** -53, -1),
   );
-  const sort = longListSorter(200);
+  const sort = radixSorter(200);
   fc.assert(
     fc.property(
       fc.array(fc.tuple(score, fc.oneof(fc.constant(0), fc.integer())), { maxLength: 200, size: 'max' }),

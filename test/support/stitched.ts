@@ -1,4 +1,4 @@
-import { drawImage } from '../../src/data/draw.js';
+import { drawImage } from '../../src/data/augment-pixels.js';
 import { blankImage } from '../../src/data/image.js';
 
 /** Lays equal pictures out on a 6960×4640 photo. The pitch is no multiple of any tile's, so seams fall everywhere. */

@@ -8,8 +8,7 @@ import { loadModel, saveModel } from 'tfjs-detection-layers/node';
 import { expect, onTestFinished, test } from 'vitest';
 import { readMetadata } from '../../src/models/metadata.js';
 import { fromFloat16, toFloat16 } from '../../src/support/float16.js';
-import { fromBytes } from '../../src/weights/formats.js';
-import { naming } from '../../src/weights/load-model.js';
+import { fromBytes, withFileName } from '../../src/weights/load-model.js';
 import { inChromium } from '../support/browser.js';
 import { temporaryFolder } from '../support/folders.js';
 import { describeUnless, describeWithShared, fixture, shared, unavailable } from '../support/needs.js';
@@ -117,7 +116,7 @@ test('a layer that reads from no layer is refused', async () => {
 });
 
 const beside = async (name) => readFileSync(fixture(`saved-model-v1/plain-float32/${name}`));
-const loadBytes = (bytes) => naming('file', fromBytes(bytes, beside));
+const loadBytes = (bytes) => withFileName('file', fromBytes(bytes, beside));
 
 /** Cuts a file short, or changes a few bytes where its structure is: within `reach` of its start or its end. */
 function fuzz(read, reach, numRuns) {

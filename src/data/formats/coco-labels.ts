@@ -1,9 +1,9 @@
 import type { Box } from '../../boxes/box.js';
 import { DataError, messageOf } from '../../support/errors.js';
-import { parseNumber } from './numbers.js';
 import { enclosingBox } from './object-list.js';
 import { cleanName, declaredSize, type PixelLabels } from './pixel-labels.js';
 import { type Place, quote, type Report } from './report.js';
+import { parseNumber } from './text.js';
 
 type Entry = Record<string, unknown>;
 

@@ -3,7 +3,7 @@ import { largest } from '../../support/numbers.js';
 import type { SampleObject } from '../dataset.js';
 import type { Place, Report } from './report.js';
 
-/** How far outside an image, as a share of its side, a box can reach and surely be meant for it. */
+/** How far outside an image a box may reach, as a share of the side. One that reaches further may be in other units. */
 export const TOLERANCE = 0.05;
 /** What rounding a fraction to four decimals can push an edge out by. It is not worth a warning. */
 const ROUNDING = 1e-4;

@@ -1,9 +1,9 @@
 import { XMLParser, XMLValidator } from 'fast-xml-parser';
 import { DataError, messageOf } from '../../support/errors.js';
-import { parseNumber } from './numbers.js';
 import { enclosingBox } from './object-list.js';
 import { cleanName, declaredSize, type NamedObject, type PixelLabels } from './pixel-labels.js';
 import { faultAt, type Place, quote, type Report } from './report.js';
+import { parseNumber } from './text.js';
 
 type Node = Record<string | symbol, unknown>;
 

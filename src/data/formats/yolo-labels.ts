@@ -1,9 +1,8 @@
 import { type Box, boxAround, type LabelledBox, type Size } from '../../boxes/box.js';
 import { DataError, messageOf } from '../../support/errors.js';
-import { numberedLines } from './lines.js';
-import { parseNumber } from './numbers.js';
 import { enclosingBox, ObjectList, TOLERANCE } from './object-list.js';
 import { quote, type Report } from './report.js';
+import { numberedLines, parseNumber } from './text.js';
 
 function parseField(field: string): number {
   const value = parseNumber(field);

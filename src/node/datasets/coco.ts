@@ -3,9 +3,8 @@ import { type CocoLabels, readCocoLabels } from '../../data/formats/coco-labels.
 import { placeObjects } from '../../data/formats/pixel-labels.js';
 import { type Report, showPlace } from '../../data/formats/report.js';
 import { groupBy } from '../../support/collections.js';
-import { hasExtension, readText } from './files.js';
+import { bestOf, hasExtension, readText, segmentsOf, sharedSegments, splitNamed, splitOf, stemOf } from './files.js';
 import { isImage } from './locate.js';
-import { bestOf, likeness, segmentsOf, splitNamed, splitOf, stemOf } from './paths.js';
 import type { Listing } from './read-samples.js';
 
 /** Just under the longest string that Node can hold. COCO's own training file has 448 MB. */
@@ -51,10 +50,10 @@ function locateImage(fileName: string, json: string, root: string, byName: Map<s
   });
   return bestOf(candidates, (path) => [
     Number(isBeside(path)),
-    likeness(dirname(path), written.slice(0, -1).join('/')),
+    sharedSegments(dirname(path), written.slice(0, -1).join('/')),
     Number(segmentsOf(relative(root, path)).includes(tag)),
     Number(splitOf(dirname(path), root) === split),
-    likeness(dirname(path), dirname(json)),
+    sharedSegments(dirname(path), dirname(json)),
     Number(basename(path).normalize() === written.at(-1)),
   ]);
 }
@@ -86,10 +85,10 @@ export function listCoco(
       return;
     }
     for (const labels of listed) {
-      const [path, rival] = locateImage(labels.fileName, file, root, byName);
+      const [path, other] = locateImage(labels.fileName, file, root, byName);
       const owner = owners.get(`${split} ${path}`);
       if (!path) report.fault(labels.place, `the image ${JSON.stringify(labels.fileName)} was not found in ${root}`);
-      else if (rival) report.fault(labels.place, `it could mean ${path} or ${rival}`);
+      else if (other) report.fault(labels.place, `it could mean ${path} or ${other}`);
       else if (owner) report.fault(labels.place, `${owner} labels the same image`);
       else listing[split].push({ path, objects: (size) => placeObjects(labels, size, classIds, report) });
       owners.set(`${split} ${path}`, showPlace(labels.place));

@@ -4,32 +4,35 @@ import type { Dataset, Sample } from '../../data/dataset.js';
 import { faultAt, Report } from '../../data/formats/report.js';
 import { asFileError } from '../../support/errors.js';
 import { sum } from '../../support/numbers.js';
-import { option, readOptions } from '../../support/options.js';
+import { option, type OptionsOf, resolveOptions } from '../../support/options.js';
 import { Random } from '../../support/random.js';
 import { loadCodec } from '../image-files.js';
 import { checkImages, readSamples } from './read-samples.js';
 import { listDataset } from './recognise.js';
 
-/** The options of `loadDataset`. */
-export interface LoadDatasetOptions {
-  /** The share of the training images that is held out if the dataset has no validation split. Default 0.2. */
-  validationShare?: number;
-  /** Chooses those images. Default 0. */
-  seed?: number;
-  /** Decodes every image, which also finds damage in the middle of one. Default: if that takes only seconds. */
-  decodeAll?: boolean;
-}
+export const loadDatasetOptions = {
+  validationShare: option
+    .between(0, 0.9)
+    .default(0.2)
+    .help('The share of the training images that is held out if the dataset has no validation split.'),
+  seed: option.integer(0).default(0).help('Chooses the images that are held out.'),
+  decodeAll: option
+    .boolean()
+    .optional()
+    .help(
+      'Decodes every image, which also finds damage in the middle of one. If left out, that is done where it takes only seconds.',
+    ),
+};
+
+/** The options of `loadDataset`. @interface */
+export type LoadDatasetOptions = OptionsOf<typeof loadDatasetOptions>;
 
 const isQuickToDecode = (samples: readonly Sample[]): boolean =>
   samples.length <= 2000 && sum(samples.map(({ width, height }) => width * height)) <= 2 ** 30;
 
 /** Reads a YOLO, Pascal VOC or COCO dataset, given its folder, its `data.yaml` or its JSON file. It never writes there. */
 export async function loadDataset(path: string, options: LoadDatasetOptions = {}): Promise<Dataset> {
-  const { validationShare, seed, decodeAll } = readOptions('loadDataset', options, {
-    validationShare: option.between(0, 0.9).default(0.2),
-    seed: option.integer(0).default(0),
-    decodeAll: option.boolean().optional(),
-  });
+  const { validationShare, seed, decodeAll } = resolveOptions('loadDataset', options, loadDatasetOptions, {});
   const entry = resolve(path);
   await loadCodec();
 

@@ -1,8 +1,8 @@
 // Finds the images that a data.yaml names, though it was often written on another machine.
 import { dirname, join, resolve } from 'node:path';
 import type { DataYaml, Split } from '../../data/formats/data-yaml.js';
-import { numberedLines } from '../../data/formats/lines.js';
 import type { Report } from '../../data/formats/report.js';
+import { numberedLines } from '../../data/formats/text.js';
 import { hasExtension, kindOf, listFiles, mapFiles, readText } from './files.js';
 
 const IMAGE_EXTENSIONS = ['.jpg', '.jpeg', '.jfif', '.png', '.webp', '.tif', '.tiff'];

@@ -27,7 +27,7 @@ export function unlabelled(path: string, report: Report): Entry {
 const EDGE_BYTES = 12;
 
 /** Whether a file ends as a whole JPEG, PNG or WebP does. One that does not may only have something appended. */
-async function endsWell(path: string): Promise<boolean> {
+async function hasEndMarker(path: string): Promise<boolean> {
   const file = await open(path);
   try {
     const { size } = await file.stat();
@@ -59,7 +59,7 @@ export async function readSamples(entries: readonly Entry[], report: Report): Pr
 export async function checkImages(samples: readonly Sample[], decodeAll: boolean, report: Report): Promise<void> {
   await mapFiles([...new Set(samples.map(({ path }) => path!))], async (path) => {
     try {
-      if (decodeAll || !(await endsWell(path))) await checkDecodes(path);
+      if (decodeAll || !(await hasEndMarker(path))) await checkDecodes(path);
     } catch (error) {
       report.caught(path, error);
     }

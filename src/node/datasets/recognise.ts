@@ -1,13 +1,12 @@
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { parseClassList } from '../../data/formats/class-list.js';
 import { faultAt, type Report } from '../../data/formats/report.js';
+import { parseClassList } from '../../data/formats/text.js';
 import { FileError, OptionError } from '../../support/errors.js';
 import { show } from '../../support/options.js';
 import { listCoco, readCocoFiles } from './coco.js';
-import { CLASSES_FILE, hasExtension, kindOf, listFiles, readText } from './files.js';
+import { CLASSES_FILE, hasExtension, kindOf, listFiles, readText, stemOf } from './files.js';
 import { isImage } from './locate.js';
-import { stemOf } from './paths.js';
 import type { Listing } from './read-samples.js';
 import { listVoc } from './voc.js';
 import { listFromYaml, listYoloImages } from './yolo.js';

@@ -1,13 +1,12 @@
 import { basename, dirname, relative, sep } from 'node:path';
 import type { Split } from '../../data/formats/data-yaml.js';
-import { numberedLines } from '../../data/formats/lines.js';
 import { cleanName, type PixelLabels, placeObjects } from '../../data/formats/pixel-labels.js';
 import type { Report } from '../../data/formats/report.js';
+import { numberedLines } from '../../data/formats/text.js';
 import { parseVocXml } from '../../data/formats/voc-xml.js';
 import { groupBy } from '../../support/collections.js';
-import { hasExtension, mapFiles, readText } from './files.js';
+import { bestOf, hasExtension, mapFiles, readText, segmentsOf, sharedSegments, splitOf, stemOf } from './files.js';
 import { isImage } from './locate.js';
-import { bestOf, likeness, segmentsOf, splitOf, stemOf } from './paths.js';
 import { type Listing, unlabelled } from './read-samples.js';
 
 /** A real one has a few kilobytes. Parsing takes many times a file's size in memory. */
@@ -36,12 +35,12 @@ function pairWithImages(
     const candidates = (byStem.get(stemOf(file)) ?? named ?? []).filter(
       (image) => !split || split === (folderSplit(image, root) ?? split),
     );
-    const [image, rival] = bestOf(candidates, (path) => [
-      likeness(dirname(path), dirname(file)),
+    const [image, other] = bestOf(candidates, (path) => [
+      sharedSegments(dirname(path), dirname(file)),
       Number(basename(path).normalize() === written),
     ]);
     if (!image) report.warn(file, 'it has no image, and was left out');
-    else if (rival) report.fault(file, `it could belong to ${image} or to ${rival}`);
+    else if (other) report.fault(file, `it could belong to ${image} or to ${other}`);
     else if (paired.has(image)) report.fault(image, `both ${paired.get(image)!.place.file} and ${file} label it`);
     else paired.set(image, own);
   }
@@ -62,7 +61,7 @@ async function listedSplits(
     for (const { number, text } of numberedLines(await readText(file))) {
       const id = segmentsOf(text).at(-1) ?? '';
       const alike = (byStem.get(id) ?? byStem.get(stemOf(id)) ?? []).filter((path) => path.startsWith(home));
-      const found = bestOf(alike, (path) => [likeness(path, text)]);
+      const found = bestOf(alike, (path) => [sharedSegments(path, text)]);
       if (found.length === 0) report.fault({ file, line: number }, `the image ${text} was not found`);
       for (const path of found)
         splits.set(path, new Set(splits.get(path)).add(name.toLowerCase().replace('valid', 'val')));

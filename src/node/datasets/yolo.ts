@@ -3,9 +3,8 @@ import { dirname, join, sep } from 'node:path';
 import { parseDataYaml, SPLITS } from '../../data/formats/data-yaml.js';
 import type { Report } from '../../data/formats/report.js';
 import { parseYoloLabels } from '../../data/formats/yolo-labels.js';
-import { CLASSES_FILE, hasExtension, readText } from './files.js';
+import { CLASSES_FILE, hasExtension, readText, stemOf } from './files.js';
 import { locateRoot, locateSplit, type SplitImages } from './locate.js';
-import { stemOf } from './paths.js';
 import { type Entry, type Listing, unlabelled } from './read-samples.js';
 
 /** Enough for tens of thousands of classes. The parser is slow on much more. */

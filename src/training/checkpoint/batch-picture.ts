@@ -1,8 +1,7 @@
 import type { Box } from '../../boxes/box.js';
 import type { Scene } from '../../data/augment.js';
-import { drawImage } from '../../data/draw.js';
-import { blankImage, type RgbImage } from '../../data/image.js';
-import { outlineBox } from '../../data/outline.js';
+import { drawImage } from '../../data/augment-pixels.js';
+import { blankImage, outlineBox, type RgbImage } from '../../data/image.js';
 
 const MAX_SCENES = 16;
 const GAP = 4;

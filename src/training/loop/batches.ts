@@ -1,4 +1,4 @@
-import { chooseLayers, type Scene, type Tile } from '../../data/augment.js';
+import { chooseMosaics, type MosaicPiece, type Scene } from '../../data/augment.js';
 import { type Sample, trainingTargets } from '../../data/dataset.js';
 import type { ImageCache } from '../../data/image-cache.js';
 import { range } from '../../support/numbers.js';
@@ -62,15 +62,15 @@ export class BatchStream {
     const { seed, epochs, mosaicFreeEpochs, augment } = this.settings;
     const settings = epoch > epochs - mosaicFreeEpochs ? { ...augment, mosaic: 0 } : augment;
     const random = new Random(deriveSeed(seed, 'choose', epoch, position));
-    const tile = async (sample: Sample): Promise<Tile> => ({
+    const piece = async (sample: Sample): Promise<MosaicPiece> => ({
       width: sample.width,
       height: sample.height,
       objects: trainingTargets(sample),
       image: await this.cache.read(sample),
     });
-    const chosen = chooseLayers(order[position % order.length], order, settings, random);
-    const layers = await Promise.all(chosen.map((samples) => Promise.all(samples.map(tile))));
+    const chosen = chooseMosaics(order[position % order.length], order, settings, random);
+    const mosaics = await Promise.all(chosen.map((samples) => Promise.all(samples.map(piece))));
     const { frame, tasks } = this.cache;
-    return tasks.augment({ layers, frame, settings, seed: deriveSeed(seed, 'augment', epoch, position) });
+    return tasks.augment({ mosaics, frame, settings, seed: deriveSeed(seed, 'augment', epoch, position) });
   }
 }

@@ -1,7 +1,6 @@
 import { DataError } from '../support/errors.js';
 import { show } from '../support/options.js';
-import type { Arena } from './arena.js';
-import { BOX_STRIDE, type BoxList, CROWD, DIFFICULT, type ImageRecord } from './records.js';
+import { type Arena, BOX_STRIDE, type BoxList, CROWD, DIFFICULT, type ImageRecord } from './records.js';
 
 export const BOX_FORMATS = ['xyxy', 'xywh', 'cxcywh'] as const;
 /**
