@@ -39,13 +39,8 @@ function changedOptions(
   settings: LearningSettings,
   stored: SharedIdentity,
 ): string[] {
-  const before = comparable(
-    settingsOf(
-      plan,
-      model,
-      mapValues(stored.options, (json) => JSON.parse(json)),
-    ),
-  );
+  const given = mapValues(stored.options, (json) => JSON.parse(json));
+  const before = comparable(settingsOf(plan, model, given));
   const now = comparable(settings);
   return Object.keys(now).filter((key) => firstDifference(before[key], now[key]));
 }
