@@ -3,36 +3,31 @@ import { traceModel } from '../dist/esm/compile/trace.js';
 import { inDependencyOrder } from '../dist/esm/support/graph.js';
 
 const { layers } = tf;
-const activation = (name) =>
-  name === 'linear' ? [] : [layers.activation({ activation: name === 'silu' ? 'swish' : name })];
 
-function stockLayers({ operation }) {
-  switch (operation.kind) {
+function stockLayer({ primitive, attributes, inputs }) {
+  switch (primitive.name) {
     case 'conv': {
-      const { kernel, depthwise, stride, bias, norm } = operation;
+      const [, { shape }, bias] = inputs;
       // 'same' shifts a strided window by a pixel, but saves the stock network a padding layer.
-      const args = { kernelSize: kernel.shape[0], strides: stride, padding: 'same', useBias: Boolean(bias) };
-      const conv = depthwise
+      const args = { kernelSize: shape[0], strides: attributes.stride, padding: 'same', useBias: Boolean(bias) };
+      return attributes.depthwise
         ? layers.depthwiseConv2d(args)
-        : layers.conv2d({ ...args, filters: kernel.shape[3], kernelInitializer: 'heUniform' });
-      return [
-        conv,
-        ...(norm ? [layers.batchNormalization({ momentum: 0.97 })] : []),
-        ...activation(operation.activation),
-      ];
+        : layers.conv2d({ ...args, filters: shape[3], kernelInitializer: 'heUniform' });
     }
+    case 'batchNorm':
+      return layers.batchNormalization({ momentum: 0.97 });
     case 'activate':
-      return activation(operation.activation);
+      return layers.activation({ activation: attributes.activation.replace('silu', 'swish') });
     case 'maxPool':
-      return [layers.maxPooling2d({ poolSize: operation.size, strides: operation.stride, padding: 'same' })];
+      return layers.maxPooling2d({ poolSize: attributes.size, strides: attributes.stride, padding: 'same' });
     case 'resize':
-      return [layers.upSampling2d({})];
+      return layers.upSampling2d({});
     case 'concat':
-      return [layers.concatenate()];
+      return layers.concatenate();
     case 'add':
-      return [layers.add()];
+      return layers.add();
     default:
-      throw new Error(`tf.layers has no ${operation.kind}.`);
+      throw new Error(`tf.layers has no ${primitive.name}.`);
   }
 }
 
@@ -41,13 +36,10 @@ export function stockTwin(model, inputShape) {
   const { input, outputs } = traceModel(model, inputShape);
   const wires = new Map([[input, tf.input({ batchShape: inputShape })]]);
   for (const feature of inDependencyOrder(outputs)) {
-    if (feature.inputs.length === 0) continue;
-    const inputs = feature.inputs.map((source) => wires.get(source));
-    const withVector = inputs.includes(undefined);
-    wires.set(
-      feature,
-      withVector ? inputs.find(Boolean) : stockLayers(feature).reduce((x, layer) => layer.apply(x), inputs),
-    );
+    const maps = feature.inputs.flatMap((source) => wires.get(source) ?? []);
+    if (maps.length === 0) continue;
+    const withVector = ['add', 'multiply'].includes(feature.primitive.name) && maps.length === 1;
+    wires.set(feature, withVector ? maps[0] : stockLayer(feature).apply(maps));
   }
   return tf.model({ inputs: wires.get(input), outputs: outputs.map((output) => wires.get(output)) });
 }

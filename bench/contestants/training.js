@@ -1,15 +1,12 @@
-import { describeDetector } from '../../dist/esm/models/detector-info.js';
 import { readTrainOptions } from '../../dist/esm/training/config/settings.js';
 import { planSteps } from '../../dist/esm/training/optim/schedule.js';
-import { createLearner } from '../../dist/esm/training/step/create-learner.js';
-import { trainStep } from '../../dist/esm/training/step/step.js';
+import { TrainStep } from '../../dist/esm/training/step/train-step.js';
 import { measure, settings } from '../measure.js';
 import { buildModel, randomImage, startBackend } from '../setup.js';
 
 const { size, batch, compile, optimizer = 'adamw' } = settings;
 const { device, notes } = await startBackend();
 const model = buildModel();
-const info = describeDetector(model);
 const options = readTrainOptions({ imageSize: size, batchSize: batch, compile, optimizer }, model, 100 * batch);
 
 const scenes = Array.from({ length: batch }, () => ({
@@ -21,10 +18,10 @@ const scenes = Array.from({ length: batch }, () => ({
 }));
 
 function prepare() {
-  const { learner } = createLearner(model, options);
+  const step = new TrainStep(model, options);
   const plan = planSteps(options, 100);
   // On WebGPU each step waits for the one before it, so a run of steps times whole ones.
-  return () => trainStep(learner, info.levels, scenes, options.loss, plan.next().value);
+  return () => step.run(scenes, plan.next().value);
 }
 
 await measure(device, prepare, notes);

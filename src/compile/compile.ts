@@ -1,15 +1,13 @@
 import * as tf from '@tensorflow/tfjs';
 import { showShape } from '../graph/feature.js';
-import { optimize } from '../graph/passes/optimize.js';
-import { Unsupported } from '../graph/unsupported.js';
+import { Unsupported } from '../graph/program.js';
+import { OptionError } from '../support/errors.js';
 import { type Precision, precisionRule } from '../support/float16.js';
 import { option, readOptions, Rule } from '../support/options.js';
-import type { Executable } from '../targets/executable.js';
-import { lowerToOps } from '../targets/portable/op-by-op.js';
-import { lowerToTensorflow } from '../targets/tensorflow/lower.js';
-import { lowerToWebgpu } from '../targets/webgpu/compile/lower.js';
+import { currentTarget } from '../targets/index.js';
+import type { Executable } from '../targets/target.js';
 import { checkWeights } from '../weights/model-weights.js';
-import { type Graph, traceModel } from './trace.js';
+import { inferenceGraph } from './trace.js';
 
 /** The options of `compile`. */
 export interface CompileOptions {
@@ -40,8 +38,10 @@ export class CompiledModel {
   static async create(model: tf.LayersModel, inputShape: tf.Shape, precision: Precision): Promise<CompiledModel> {
     const result = new CompiledModel(model, inputShape);
     try {
-      const graph = await optimize(traceModel(model, inputShape.with(0, inputShape[0] ?? 1)));
-      result.compiled = { executable: await lower(graph, precision), outputShapes: graph.outputShapes };
+      const graph = await inferenceGraph(model, inputShape.with(0, inputShape[0] ?? 1));
+      const { compile, precisions } = currentTarget();
+      const executable = await compile(graph, precisions.includes(precision) ? precision : precisions[0]);
+      result.compiled = { executable, outputShapes: graph.outputShapes };
     } catch (error) {
       if (!(error instanceof Unsupported)) throw error;
       result.unsupported = error.message;
@@ -87,23 +87,18 @@ export class CompiledModel {
   };
 
   private check({ shape, dtype }: tf.Tensor): void {
-    if (this.disposed) throw new Error('This compiled model has been disposed.');
+    if (this.disposed) throw new OptionError('This compiled model has been disposed.');
     const { inputShape } = this;
     if (
       dtype !== 'float32' ||
       shape.length !== inputShape.length ||
       inputShape.some((size, axis) => size !== null && size !== shape[axis])
     ) {
-      throw new Error(
+      throw new OptionError(
         `The model was compiled for float32 ${showShape(inputShape)}, but the input is ${dtype} ${showShape(shape)}.`,
       );
     }
   }
-}
-
-function lower(graph: Graph, precision: Precision): Executable | Promise<Executable> {
-  if (tf.getBackend() === 'webgpu') return lowerToWebgpu(graph, precision);
-  return tf.getBackend() === 'tensorflow' ? lowerToTensorflow(graph) : lowerToOps(graph);
 }
 
 /** Folds and fuses a model of one input, and lowers it for the current backend. */
@@ -113,14 +108,14 @@ export async function compile(model: tf.LayersModel, options: CompileOptions): P
     precision: precisionRule,
   });
   if (model.inputs.length !== 1)
-    throw new Error(`compile: the model must have one input, but has ${model.inputs.length}.`);
+    throw new OptionError(`compile: the model must have one input, but has ${model.inputs.length}.`);
   const declared = model.inputs[0].shape;
   const shape = inputShape.length === declared.length - 1 ? [null, ...inputShape] : [...inputShape];
   if (
     shape.length !== declared.length ||
     shape.some((size, axis) => axis > 0 && (size === null || size !== (declared[axis] ?? size)))
   ) {
-    throw new Error(
+    throw new OptionError(
       `compile: inputShape must fit ${showShape(declared)} and fix all but the batch, but is ${showShape(inputShape)}.`,
     );
   }

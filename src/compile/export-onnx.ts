@@ -2,15 +2,13 @@ import type * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sizeOf } from '../boxes/box.js';
 import { BOX_FIELDS } from '../boxes/nms.js';
 import type { Feature } from '../graph/feature.js';
-import { optimize } from '../graph/passes/optimize.js';
 import { describeDetector, type HeadLevel, imageSizeRule } from '../models/detector-info.js';
-import { inDependencyOrder } from '../support/graph.js';
 import { range, sum } from '../support/numbers.js';
 import { option, readOptions } from '../support/options.js';
-import { lowerFeature } from '../targets/onnx/lower.js';
+import { lowerToOnnx } from '../targets/onnx/lower.js';
 import { OnnxGraph } from '../targets/onnx/onnx-graph.js';
 import { checkWeights } from '../weights/model-weights.js';
-import { traceModel } from './trace.js';
+import { inferenceGraph } from './trace.js';
 
 /** The options of `exportOnnx`. */
 export interface ExportOnnxOptions {
@@ -60,22 +58,11 @@ export async function exportOnnx(model: tf.LayersModel, options: ExportOnnxOptio
   });
   await checkWeights('exportOnnx', model);
   const { height, width } = sizeOf(imageSize);
-  const { input, outputs } = await optimize(traceModel(model, [1, height, width, 3]));
+  const { input, outputs } = await inferenceGraph(model, [1, height, width, 3]);
 
   const graph = new OnnxGraph();
-  const names = new Map([[input, 'images']]);
-  for (const feature of inDependencyOrder(outputs)) {
-    if (feature !== input)
-      names.set(
-        feature,
-        lowerFeature(
-          graph,
-          feature,
-          feature.inputs.map((source) => names.get(source)!),
-        ),
-      );
-  }
-  const levels = outputs.map((head, level) => decode(graph, names.get(head)!, head, info.levels[level]));
+  const names = lowerToOnnx(graph, outputs, new Map([[input, 'images']]));
+  const levels = outputs.map((head, level) => decode(graph, names[level], head, info.levels[level]));
   graph.node('Concat', levels, { axis: 1 }, 'output');
 
   const batch = dynamicBatch ? 'batch' : 1;

@@ -1,18 +1,13 @@
 import type * as tf from '@tensorflow/tfjs';
-import { type Feature, inputFeature, type Shape } from '../graph/feature.js';
-import { Unsupported } from '../graph/unsupported.js';
+import type { Feature, Shape } from '../graph/feature.js';
+import { fixedFeatures, optimize } from '../graph/passes/optimize.js';
+import { rewrite } from '../graph/passes/rewrite.js';
+import { constantFeature, inputFeature } from '../graph/primitives/sources.js';
+import { type Graph, Unsupported } from '../graph/program.js';
 import { isBlock } from '../layers/block.js';
 import { outputShapes, walkModel } from '../models/walk.js';
-import { StockLayer } from './stock-layer.js';
-import { RANDOM_LAYERS, stockLowerings } from './stock-lowerings.js';
-
-/** A whole model as primitives, for one input shape. */
-export interface Graph {
-  input: Feature;
-  outputs: Feature[];
-  /** The shapes that the model gives. The features' own always have rank 4. */
-  outputShapes: number[][];
-}
+import { readGraph } from '../targets/portable/run.js';
+import { RANDOM_LAYERS, StockLayer, stockLowerings } from './stock-layers.js';
 
 interface Traced {
   feature: Feature;
@@ -65,4 +60,13 @@ export function traceModel(model: tf.LayersModel, inputShape: tf.Shape, training
     outputs: outputs.map(({ feature }) => feature),
     outputShapes: outputs.map(({ shape }) => shape as number[]),
   };
+}
+
+/** The model's graph for inference, with the weights as they are at the moment of the call. */
+export async function inferenceGraph(model: tf.LayersModel, inputShape: tf.Shape): Promise<Graph> {
+  const graph = traceModel(model, inputShape);
+  const fixed = fixedFeatures(graph.outputs);
+  const values = await readGraph(fixed);
+  const constants = new Map(fixed.map((feature, index) => [feature, constantFeature(feature.sizes, values[index])]));
+  return { ...graph, outputs: optimize(rewrite(graph.outputs, [], constants)) };
 }

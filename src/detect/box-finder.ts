@@ -6,8 +6,8 @@ import { decodeHeads, readHeads } from '../heads/anchor/decode.js';
 import type { DetectorInfo } from '../models/detector-info.js';
 import { nextTurn } from '../support/event-loop.js';
 import { range } from '../support/numbers.js';
-import { type Decoder, webgpuDecoder } from '../targets/webgpu/decode.js';
-import { withDeviceErrors } from '../targets/webgpu/device.js';
+import { currentTarget, withDeviceErrors } from '../targets/index.js';
+import type { Decoder } from '../targets/target.js';
 import { checkWeights } from '../weights/model-weights.js';
 import type { Frame } from './frames.js';
 import type { Candidates } from './scan.js';
@@ -107,7 +107,8 @@ export class BoxFinder {
 
   private async decoder(batchSize: number): Promise<Decoder> {
     const { levels, classes } = this.info;
-    if (tf.getBackend() === 'webgpu') return webgpuDecoder(levels, classes.length);
+    const onDevice = currentTarget().decoder?.(levels, classes.length);
+    if (onDevice) return onDevice;
     return async (outputs, minScore) => {
       const heads = await readHeads(outputs, levels);
       return range(batchSize).map((image) => decodeHeads(heads, image, minScore));

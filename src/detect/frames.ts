@@ -1,8 +1,8 @@
-import * as tf from '@tensorflow/tfjs';
+import type * as tf from '@tensorflow/tfjs';
 import { type ImageSize, type Size, sizeOf } from '../boxes/box.js';
-import { asRgb, type RgbImage } from '../data/image.js';
+import { asRgb, PAD_VALUE, type RgbImage } from '../data/image.js';
 import { applyLetterbox, type Letterbox, type LetterboxOptions, planLetterbox } from '../data/letterbox.js';
-import { fitsTexture, letterboxOnDevice } from '../targets/webgpu/letterbox.js';
+import { currentTarget } from '../targets/index.js';
 import {
   browserPixels,
   browserSize,
@@ -38,15 +38,16 @@ export function framePixels(image: RgbImage, framing: Framing, size: Size = imag
 /** It has read the source before its first await, so the caller may reuse that at once. */
 export async function frameOf(source: ImageSource, framing: Framing): Promise<Frame> {
   if (!isBrowserSource(source) && !isTensor(source)) return framePixels(asRgb(source), framing);
-  if (!isBrowserSource(source) || tf.getBackend() !== 'webgpu') {
+  const target = currentTarget();
+  if (!isBrowserSource(source) || !target.letterbox) {
     const { image, size } = await pictureOf(source);
     return framePixels(image, framing, size);
   }
   const size = browserSize(source);
   // Not every browser can copy a video frame to a texture directly.
   return withBitmap<Frame>(source, async (bitmap) => {
-    if (!fitsTexture(bitmap)) return framePixels(browserPixels(bitmap), framing, size);
     const letterbox = plan(bitmap, size, framing);
-    return { letterbox, image: await letterboxOnDevice(bitmap, letterbox, framing.antialias) };
+    const image = await target.letterbox!(bitmap, { ...letterbox, antialias: framing.antialias, padValue: PAD_VALUE });
+    return image ? { letterbox, image } : framePixels(browserPixels(bitmap), framing, size);
   });
 }

@@ -5,13 +5,13 @@ import { BOX_FIELDS } from '../boxes/nms.js';
 import { boxInSource, type Letterbox } from '../data/letterbox.js';
 import { classIdRule } from '../detect/settings.js';
 import type { ImageSource } from '../detect/sources.js';
-import { takeValues } from '../graph/tensors.js';
 import { decodeBox, type Head, offsetOf, readHeads } from '../heads/anchor/decode.js';
 import { describeDetector, headsOf, imageSizeRule } from '../models/detector-info.js';
 import { leafLayers, runLayer, walkModel } from '../models/walk.js';
 import { largest, range, sigmoid } from '../support/numbers.js';
 import { option, readOptions } from '../support/options.js';
-import { withDeviceErrors } from '../targets/webgpu/device.js';
+import { withDeviceErrors } from '../targets/index.js';
+import { takeValues } from '../targets/portable/run.js';
 import { checkWeights } from '../weights/model-weights.js';
 import { type HeatMap, type Input, inputOf, overSource } from './heat-map.js';
 

@@ -2,15 +2,16 @@
 import * as tf from '@tensorflow/tfjs';
 import type { ImageSize } from '../boxes/box.js';
 import type { ImageSource } from '../detect/sources.js';
-import { type Feature, inputFeature } from '../graph/feature.js';
-import { takeValues } from '../graph/tensors.js';
+import { type Feature, nodesOf } from '../graph/feature.js';
+import { multiply } from '../graph/primitives/arithmetic.js';
+import { shares } from '../graph/primitives/reductions.js';
+import { input, inputFeature } from '../graph/primitives/sources.js';
 import { isBlock } from '../layers/block.js';
 import { describeDetector, imageSizeRule } from '../models/detector-info.js';
 import { leafLayers, runLayer, traceAsWired, walkModel } from '../models/walk.js';
-import { inDependencyOrder } from '../support/graph.js';
 import { readOptions } from '../support/options.js';
-import { runFeatures } from '../targets/portable/run.js';
-import { withDeviceErrors } from '../targets/webgpu/device.js';
+import { withDeviceErrors } from '../targets/index.js';
+import { runGraph, takeValues } from '../targets/portable/run.js';
 import type { HostTensor } from '../weights/arrays.js';
 import { checkWeights } from '../weights/model-weights.js';
 import { type HeatMap, inputOf, overSource } from './heat-map.js';
@@ -34,7 +35,7 @@ export interface FusionWeights {
 /** The factors that take `input` to `output`, or undefined if more than multiplication does. */
 function factorsBetween(input: Feature, output: Feature): Feature[] | undefined {
   if (output === input) return [];
-  if (output.operation.kind !== 'multiply') return undefined;
+  if (!output.is(multiply)) return undefined;
   const [a, b] = output.inputs;
   return factorsBetween(input, a)?.concat(b) ?? factorsBetween(input, b)?.concat(a);
 }
@@ -54,7 +55,7 @@ export async function attentionMaps(
     const input = inputFeature(x.shape);
     const factors = isBlock(layer) && inputs.length === 1 ? factorsBetween(input, layer.trace([input])) : undefined;
     if (factors?.length) {
-      const gates = runFeatures(factors, new Map([[input, x]]), false);
+      const gates = runGraph(factors, new Map([[input, x]]));
       const applied = gates.reduce((product, gate) => tf.mul(product, gate), tf.onesLike(x));
       found.push({
         layer: layer.name,
@@ -84,14 +85,11 @@ export function fusionWeights(model: tf.LayersModel): Promise<FusionWeights[]> {
   const fusions = leafLayers(model)
     .filter(isBlock)
     .flatMap((layer) => {
-      const isLearned = (feature: Feature): boolean =>
-        inDependencyOrder([feature]).every(({ operation }) => operation.kind !== 'input');
-      const features = traceAsWired(layer).features.filter(
-        (feature) => feature.operation.kind === 'shares' && isLearned(feature),
-      );
-      return runFeatures(features, new Map(), false).map(async (shares) => ({
+      const isLearned = (feature: Feature): boolean => !nodesOf([feature]).some((node) => node.is(input));
+      const features = traceAsWired(layer).features.filter((feature) => feature.is(shares) && isLearned(feature));
+      return runGraph(features).map(async (values) => ({
         layer: layer.name,
-        shares: Array.from(await takeValues(shares)),
+        shares: Array.from(await takeValues(values)),
       }));
     });
   return Promise.all(fusions);

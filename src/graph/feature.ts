@@ -1,5 +1,6 @@
+// The graph that layers, gradients and optimisers are all written in.
 import type * as tf from '@tensorflow/tfjs';
-import type { Activation } from './primitives/activations.js';
+import { inDependencyOrder } from '../support/graph.js';
 
 /** A size, or null where it is only known when the layer runs. */
 export type Dim = number | null;
@@ -7,75 +8,54 @@ export type Dim = number | null;
 export type Shape = readonly [batch: Dim, height: Dim, width: Dim, channels: number];
 /** An axis of a feature map, other than the batch. */
 export type Axis = 'height' | 'width' | 'channels';
-export const AXIS_INDEX = { height: 1, width: 2, channels: 3 } as const;
 
-/** A layer's weight, or a value that a compiler pass derives from some. Read it inside `tf.tidy`. */
-export interface Weight {
-  readonly shape: readonly number[];
-  read(): tf.Tensor;
+/** Computes a node with TensorFlow.js ops. It is never differentiated. */
+export type Kernel<Attributes> = (inputs: tf.Tensor[], node: Node<Attributes>) => tf.Tensor | tf.Tensor[];
+
+/** All that the library knows of one kind of operation. */
+export interface Definition<Attributes> {
+  /** It identifies the primitive, since a program can hold both the ESM and the CommonJS build. */
+  name: string;
+  /** Checks the inputs, and gives the result's shape. */
+  shape(inputs: readonly Feature[], attributes: Attributes): readonly Dim[];
+  /** The same result from simpler primitives, for targets that have nothing better. */
+  expand?(node: Node<Attributes>): Feature | undefined;
+  /** The portable kernel, for the nodes that `expand` leaves. */
+  kernel?(...args: Parameters<Kernel<Attributes>>): ReturnType<Kernel<Attributes>>;
+  /** Each input's gradient from the result's, as more graph. Undefined stands for zero. */
+  gradient?(dy: Feature, node: Node<Attributes>): (Feature | undefined)[];
+  /** Multiply-accumulates for one image. Default 0. */
+  macs?(node: Node<Attributes>): number;
 }
 
-export interface StoredWeight extends Weight {
-  variable(): tf.LayerVariable;
+export interface Primitive<Attributes = undefined> extends Definition<Attributes> {
+  apply(inputs: readonly Feature[], ...attributes: Attributes extends undefined ? [] : [Attributes]): Node<Attributes>;
 }
 
-/** `variable` is looked up late, so that a layer can be traced before it is built. */
-export function storedWeight(shape: readonly number[], variable: () => tf.LayerVariable): StoredWeight {
-  return { shape, variable, read: () => variable().read() };
-}
+/** A feature whose primitive is known. */
+export type Node<Attributes> = Feature & { readonly attributes: Attributes };
 
-/** Zeros before and after the rows, and before and after the columns. */
-export type Padding = readonly [rows: [number, number], columns: [number, number]];
-
-export interface ConvGeometry {
-  depthwise: boolean;
-  stride: number;
-  padding: Padding;
-}
-
-export interface Norm<T = StoredWeight> {
-  gamma: T;
-  beta: T;
-  mean: T;
-  variance: T;
-  epsilon: number;
-}
-
-export interface ConvOperation extends ConvGeometry {
-  kind: 'conv';
-  /** [height, width, in, out], or [height, width, in, multiplier] if depthwise. */
-  kernel: Weight;
-  bias?: Weight;
-  norm?: Norm;
-  activation: Activation;
-}
-
-/** Everything that a layer can be made of. */
-export type Operation =
-  | { kind: 'input' }
-  | { kind: 'vector'; weight: Weight }
-  | ConvOperation
-  | { kind: 'batchNorm'; norm: Norm }
-  | { kind: 'activate'; activation: Activation }
-  | { kind: 'add' | 'multiply' }
-  | { kind: 'shares'; epsilon: number }
-  | { kind: 'mean' | 'max'; axes: readonly Axis[] }
-  | { kind: 'maxPool'; size: number; stride: number; pad: 'same' | 'valid' }
-  | { kind: 'concat'; axis: Axis }
-  | { kind: 'slice'; axis: Axis; start: Dim }
-  | { kind: 'resize' }
-  | { kind: 'reshape' }
-  | { kind: 'softmax' };
+let created = 0;
 
 /** A symbolic NHWC feature map: one operation on earlier features. It holds no data. */
 export class Feature {
+  /** @internal */
+  readonly serial = created++;
+  /** That of a weight or of an optimiser's state may have another rank. */
+  readonly shape: Shape;
+
+  /** @internal */
   constructor(
     /** @internal */
-    readonly operation: Operation,
+    readonly primitive: Definition<unknown>,
     /** @internal */
     readonly inputs: readonly Feature[],
-    readonly shape: Shape,
-  ) {}
+    /** @internal */
+    readonly attributes: unknown,
+    shape = primitive.shape(inputs, attributes),
+  ) {
+    this.shape = shape as Shape;
+  }
 
   /** Null while a layer is built for unknown sizes. */
   get height(): Dim {
@@ -89,15 +69,52 @@ export class Feature {
 
   /** Always known. */
   get channels(): number {
-    return this.shape[3];
+    return this.shape.at(-1)!;
+  }
+
+  /**
+   * The shape, where every size is known.
+   * @internal
+   */
+  get sizes(): number[] {
+    return [...this.shape] as number[];
+  }
+
+  /** @internal */
+  is<Attributes>(primitive: Definition<Attributes>): this is Node<Attributes> {
+    return this.primitive.name === primitive.name;
   }
 }
 
-/** The layer that reads it checks the shape. */
-export function inputFeature(shape: readonly Dim[]): Feature {
-  return new Feature({ kind: 'input' }, [], shape as Shape);
+export function primitive<Attributes = undefined>(definition: Definition<NoInfer<Attributes>>): Primitive<Attributes> {
+  return {
+    ...definition,
+    apply: (inputs, ...[attributes]) => new Feature(definition, inputs, attributes) as Node<Attributes>,
+  };
 }
 
-export function showShape(shape: readonly Dim[]): string {
-  return `[${shape.map(String).join(', ')}]`;
+/** The shape rule of a primitive that keeps its first input's shape. */
+export const sameShape = ([x]: readonly Feature[]): Shape => x.shape;
+
+/** The shape rule of a primitive that is told its shape. */
+export const givenShape = (_: unknown, { shape }: { shape: readonly Dim[] }): readonly Dim[] => shape;
+
+/**
+ * Every node behind `outputs`, in the order in which they were made. That is the order in which a feature map can be
+ * freed soonest: depth first, a backward pass would keep every gradient until it had reached the first layer.
+ */
+export function nodesOf(outputs: readonly Feature[]): Feature[] {
+  const nodes = new Set(outputs);
+  for (const { inputs } of nodes) for (const input of inputs) nodes.add(input);
+  return inDependencyOrder([...nodes].sort((a, b) => a.serial - b.serial));
 }
+
+/** The multiply-accumulates behind `outputs`, for one image of known size. */
+export function countMacs(outputs: readonly Feature[]): number {
+  return nodesOf(outputs).reduce((total, node) => total + (node.primitive.macs?.(node) ?? 0), 0);
+}
+
+export const showShape = (shape: readonly Dim[]): string => `[${shape.map(String).join(', ')}]`;
+
+export const showShapes = (features: readonly Feature[]): string =>
+  features.map(({ shape }) => showShape(shape)).join(' and ');

@@ -1,17 +1,13 @@
 import * as tf from '@tensorflow/tfjs';
-import {
-  type Feature,
-  inputFeature,
-  type Shape,
-  showShape,
-  type StoredWeight,
-  storedWeight,
-} from '../graph/feature.js';
+import { type Feature, type Shape, showShape } from '../graph/feature.js';
+import { withBatchStatistics } from '../graph/passes/batch-statistics.js';
+import { inputFeature, variableFeature } from '../graph/primitives/sources.js';
+import { getOrInsert } from '../support/collections.js';
 import { messageOf } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { option, readOptions, readSome, type Rules, show } from '../support/options.js';
 import { deriveSeed, Random, randomSeed } from '../support/random.js';
-import { runFeatures } from '../targets/portable/run.js';
+import { differentiable, type TensorFunction } from '../targets/portable/differentiable.js';
 import { adopt, markedLosses } from './containers.js';
 import { Scope, type WeightDeclaration } from './scope.js';
 import { shapeList } from './wiring.js';
@@ -48,6 +44,8 @@ const commonRules: Rules<CommonOptions> = {
 
 const foldedRules = { foldedNorms: option.list(option.string()).default([]) };
 
+const MAX_FUNCTIONS = 8;
+
 // `customObjects` is added by tf.loadLayersModel.
 const STOCK_KEYS = [
   'name',
@@ -79,6 +77,8 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
   private readonly seed?: number;
   private readonly kernelRegularizer?: Regularizer;
   private readonly variables = new Map<string, tf.LayerVariable>();
+  /** The traced layer, for each set of input shapes and mode that it has run with. */
+  private readonly functions = new Map<string, TensorFunction>();
   private readonly isLoaded: boolean;
   private builtChannels?: string;
 
@@ -112,9 +112,11 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
    * @internal
    */
   trace(inputs: Feature[], onWeight?: (weight: WeightDeclaration) => void): Feature {
-    const declare = (weight: WeightDeclaration): StoredWeight => {
+    const declare = (weight: WeightDeclaration): Feature => {
       onWeight?.(weight);
-      return storedWeight(weight.shape, () => this.variables.get(weight.path)!);
+      // A layer is also traced before it is built.
+      const variable = this.variables.get(weight.path);
+      return variable ? variableFeature(variable) : inputFeature(weight.shape);
     };
     try {
       this.checkInputs(inputs.map((input) => input.shape));
@@ -155,11 +157,18 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     const tensors = Array.isArray(inputs) ? inputs : [inputs];
     const other = tensors.find((tensor) => tensor.dtype !== 'float32');
     if (other) throw this.error(`inputs must be float32, but one is ${other.dtype}`);
-    const features = tensors.map((tensor) => inputFeature(tensor.shape));
-    const given = new Map(features.map((feature, index) => [feature, tensors[index]]));
     // A batch's statistics would rescale the features of a folded batch norm.
-    const usesBatchStatistics = kwargs?.training === true && this.trainable && this.foldedNorms.length === 0;
-    return runFeatures([this.trace(features)], given, usesBatchStatistics)[0];
+    const training = kwargs?.training === true && this.trainable && this.foldedNorms.length === 0;
+    const shapes = tensors.map(({ shape }) => shape);
+    const key = JSON.stringify([shapes, training && [...this.variables.values()].map(({ trainable }) => trainable)]);
+    if (!this.functions.has(key) && this.functions.size === MAX_FUNCTIONS) this.functions.clear();
+    return getOrInsert(this.functions, key, () => {
+      const inputs = shapes.map(inputFeature);
+      return differentiable({
+        inputs,
+        ...withBatchStatistics([this.trace(inputs)], ({ trainable }) => training && trainable),
+      });
+    })(tensors);
   }
 
   override calculateLosses(): tf.Scalar[] {

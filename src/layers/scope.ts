@@ -1,6 +1,8 @@
-import { Feature, type Norm, type StoredWeight } from '../graph/feature.js';
-import { type Activation, ACTIVATIONS } from '../graph/primitives/activations.js';
-import { centredPadding, convFeature, convOutChannels, vectorFeature } from '../graph/shapes.js';
+import type { Feature } from '../graph/feature.js';
+import { activated, type Activation, ACTIVATIONS } from '../graph/primitives/activations.js';
+import { batchNorm } from '../graph/primitives/batch-norm.js';
+import { centredPadding, conv, convOutChannels } from '../graph/primitives/conv.js';
+import { reshaped } from '../graph/primitives/layout.js';
 import { option, readOptions, Rule } from '../support/options.js';
 
 /** Gives the starting value of a weight's element. */
@@ -32,7 +34,7 @@ const convRules = {
   kernelSize: option.odd().or(option.list(option.odd(), 2)).default(1),
   strides: option.integer().default(1),
   bias: option.boolean().or(option.function<(channel: number) => number>()).default(false),
-  batchNorm: new Rule<Scope>('a scope', (value) => typeof Object(value).norm === 'function').optional(),
+  batchNorm: new Rule<Scope>('a scope', (value) => typeof Object(value).batchNorm === 'function').optional(),
   activation: option.oneOf(ACTIVATIONS).default('linear'),
 };
 const denseRules = { ...convRules, filters: option.integer() };
@@ -41,6 +43,8 @@ const depthwiseRules = { ...convRules, multiplier: option.integer().default(1) }
 type CheckedSettings = { [Key in keyof typeof convRules]: (typeof convRules)[Key] extends Rule<infer T> ? T : never };
 
 export const NORM_EPSILON = 1e-3;
+/** The share of a batch's statistics in the moving ones. */
+export const NORM_MOMENTUM = 0.03;
 /** The variance with which a batch norm divides by 1. One that is folded into its convolution has it. */
 export const FOLDED_VARIANCE = 1 - NORM_EPSILON;
 
@@ -48,7 +52,7 @@ export const FOLDED_VARIANCE = 1 - NORM_EPSILON;
 export class Scope {
   /** @internal */
   constructor(
-    private readonly declare: (weight: WeightDeclaration) => StoredWeight,
+    private readonly declare: (weight: WeightDeclaration) => Feature,
     private readonly prefix = '',
   ) {}
 
@@ -59,7 +63,7 @@ export class Scope {
 
   /** A learned vector, as a feature of shape [1, 1, 1, length]. */
   vector(name: string, length: number, initializer: Initializer): Feature {
-    return vectorFeature(this.weight(name, [length], initializer, 'parameter'));
+    return reshaped(this.weight(name, [length], initializer, 'parameter'), [1, 1, 1, length]);
   }
 
   /** A convolution padded by half its kernel on every side, as in PyTorch. */
@@ -78,13 +82,20 @@ export class Scope {
     return this.convolution(x, checked, true, checked.multiplier);
   }
 
-  /** A batch norm on its own. After a convolution, its `batchNorm` setting is faster. */
+  /** A batch norm on its own. */
   batchNorm(x: Feature): Feature {
-    return new Feature({ kind: 'batchNorm', norm: this.norm(x.channels) }, [x], x.shape);
+    const shape = [x.channels];
+    const weights = [
+      this.weight('gamma', shape, () => 1, 'parameter'),
+      this.weight('beta', shape, () => 0, 'parameter'),
+      this.weight('moving_mean', shape, () => 0, 'statistic'),
+      this.weight('moving_variance', shape, () => 1, 'statistic'),
+    ];
+    return batchNorm.apply([x, ...weights], { epsilon: NORM_EPSILON, momentum: NORM_MOMENTUM, unbiased: true });
   }
 
   private convolution(x: Feature, settings: CheckedSettings, depthwise: boolean, depth: number): Feature {
-    const { kernelSize, strides: stride, bias, batchNorm, activation } = settings;
+    const { kernelSize, strides: stride, bias, batchNorm: normScope, activation } = settings;
     const sides = typeof kernelSize === 'number' ? [kernelSize, kernelSize] : kernelSize;
     const kernelShape = [...sides, x.channels, depth];
     const channels = convOutChannels(kernelShape, depthwise);
@@ -92,33 +103,13 @@ export class Scope {
     const uniform: Initializer = (random) => random.uniform(-bound, bound);
     const shifted: Initializer = (random, index) =>
       uniform(random, index) + (typeof bias === 'function' ? bias(index) : 0);
-    return convFeature(x, {
-      kernel: this.weight(depthwise ? 'depthwise_kernel' : 'kernel', kernelShape, uniform, 'kernel'),
-      bias: bias ? this.weight('bias', [channels], shifted, 'parameter') : undefined,
-      norm: batchNorm?.norm(channels),
-      depthwise,
-      stride,
-      padding: centredPadding(sides),
-      activation,
-    });
+    const weights = [this.weight(depthwise ? 'depthwise_kernel' : 'kernel', kernelShape, uniform, 'kernel')];
+    if (bias) weights.push(this.weight('bias', [channels], shifted, 'parameter'));
+    const sums = conv.apply([x, ...weights], { depthwise, stride, padding: centredPadding(sides) });
+    return activated(normScope?.batchNorm(sums) ?? sums, activation);
   }
 
-  private norm(channels: number): Norm {
-    return {
-      gamma: this.weight('gamma', [channels], () => 1, 'parameter'),
-      beta: this.weight('beta', [channels], () => 0, 'parameter'),
-      mean: this.weight('moving_mean', [channels], () => 0, 'statistic'),
-      variance: this.weight('moving_variance', [channels], () => 1, 'statistic'),
-      epsilon: NORM_EPSILON,
-    };
-  }
-
-  private weight(
-    name: string,
-    shape: number[],
-    initializer: Initializer,
-    role: WeightDeclaration['role'],
-  ): StoredWeight {
+  private weight(name: string, shape: number[], initializer: Initializer, role: WeightDeclaration['role']): Feature {
     // TensorFlow.js misreads a saved name that starts with a digit, and appends _1, _2 to names that it has seen.
     if (/^\d|_\d+$/.test(name))
       throw new Error(`the weight name "${name}" may not start with a digit or end in _<digits>`);

@@ -1,7 +1,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sidesRule, sizeOf } from '../boxes/box.js';
-import { countMacs } from '../graph/cost.js';
-import { inputFeature } from '../graph/feature.js';
+import { countMacs } from '../graph/feature.js';
+import { inputFeature } from '../graph/primitives/sources.js';
 import { isBlock } from '../layers/block.js';
 import { product, sum } from '../support/numbers.js';
 import { option, readOptions } from '../support/options.js';
@@ -37,7 +37,7 @@ function weightCount(layer: tf.layers.Layer, counts: (name: string) => boolean):
 }
 
 function layerMacs(layer: tf.layers.Layer, inputs: tf.Shape[], output: tf.Shape): number {
-  if (isBlock(layer)) return countMacs(layer.trace(inputs.map(inputFeature)));
+  if (isBlock(layer)) return countMacs([layer.trace(inputs.map(inputFeature))]);
   // Stock convolutions and dense layers use each kernel value once per position.
   const positions = layer.getClassName().endsWith('Transpose') ? inputs[0] : output;
   return product(positions.slice(1, -1) as number[]) * weightCount(layer, (name) => name.endsWith('kernel'));

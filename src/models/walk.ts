@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
-import { type Feature, inputFeature } from '../graph/feature.js';
+import type { Feature } from '../graph/feature.js';
+import { inputFeature } from '../graph/primitives/sources.js';
 import type { Block } from '../layers/block.js';
 import { shapeList } from '../layers/wiring.js';
 import { inDependencyOrder } from '../support/graph.js';

@@ -1,7 +1,8 @@
 import * as tf from '@tensorflow/tfjs';
 import { peerError } from '../support/errors.js';
 import { type BackendInfo, type BackendName, chooseBackend } from '../targets/choose.js';
-import { loadWasm, loadWebgpu } from '../targets/loaders.js';
+import { loadWasm } from '../targets/wasm/target.js';
+import { loadWebgpu } from '../targets/webgpu/target.js';
 import { Addon } from './addon.js';
 
 async function loadDawn(): Promise<void> {

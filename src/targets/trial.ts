@@ -1,8 +1,12 @@
 import * as tf from '@tensorflow/tfjs';
-import { centredPadding } from '../graph/shapes.js';
+import { gradients } from '../graph/autodiff.js';
+import type { Feature } from '../graph/feature.js';
+import { centredPadding, conv } from '../graph/primitives/conv.js';
+import { constantFeature } from '../graph/primitives/sources.js';
+import { BackendError } from '../support/errors.js';
 import { range } from '../support/numbers.js';
-import { convNormAct } from './portable/conv-norm-act.js';
-import { withDeviceErrors } from './webgpu/device.js';
+import { withDeviceErrors } from './index.js';
+import { readGraph } from './portable/run.js';
 
 const SIDE = 4;
 const CHANNELS = 4;
@@ -35,15 +39,12 @@ function expectedResults(x: number[], kernel: number[], dy: number[]): number[][
   return [y, dx, dKernel];
 }
 
-function computeResults(x: number[], kernel: number[], dy: number[]): Promise<Float32Array[]> {
-  const geometry = { depthwise: false, stride: 1, padding: centredPadding(KERNEL_SHAPE) };
-  const results = tf.tidy(() => {
-    const { value, grads } = tf.valueAndGrads((input, weights) =>
-      convNormAct(input, { conv: { ...geometry, kernel: weights }, activation: 'linear' }),
-    )([tf.tensor(x, MAP_SHAPE), tf.tensor(kernel, KERNEL_SHAPE)], tf.tensor(dy, MAP_SHAPE));
-    return [value, ...grads];
-  });
-  return Promise.all(results.map((result) => result.data<'float32'>())).finally(() => tf.dispose(results));
+function computeResults(...values: number[][]): Promise<Float32Array[]> {
+  const [x, kernel, dy] = [MAP_SHAPE, KERNEL_SHAPE, MAP_SHAPE].map((shape, index) =>
+    constantFeature(shape, Float32Array.from(values[index])),
+  );
+  const y = conv.apply([x, kernel], { depthwise: false, stride: 1, padding: centredPadding(KERNEL_SHAPE) });
+  return readGraph([y, ...(gradients([y], [dy], [x, kernel]) as Feature[])]);
 }
 
 /** Runs a small convolution forwards and backwards through our kernels, and throws unless the backend gets it right. */
@@ -51,7 +52,7 @@ export async function tryCurrentBackend(): Promise<void> {
   const inputs = [integers(MAP_SHAPE, 2), integers(KERNEL_SHAPE, 3), integers(MAP_SHAPE, 5)] as const;
   let timer: ReturnType<typeof setTimeout>;
   const actual = await new Promise<Float32Array[]>((resolve, reject) => {
-    const late = new Error(`It did not finish a trial convolution in ${TIMEOUT_SECONDS} s.`);
+    const late = new BackendError(`It did not finish a trial convolution in ${TIMEOUT_SECONDS} s.`);
     timer = setTimeout(reject, 1000 * TIMEOUT_SECONDS, late);
     withDeviceErrors(() => computeResults(...inputs)).then(resolve, reject);
   }).finally(() => clearTimeout(timer));
@@ -60,7 +61,7 @@ export async function tryCurrentBackend(): Promise<void> {
     values.some((value, at) => !(Math.abs(actual[result][at] - value) < TOLERANCE)),
   );
   if (wrong >= 0)
-    throw new Error(
+    throw new BackendError(
       `It got the ${['output', 'input gradient', 'kernel gradient'][wrong]} of a trial convolution wrong.`,
     );
 }

@@ -1,5 +1,7 @@
+import { OptionError } from '../support/errors.js';
 import { type BackendInfo, type BackendName, chooseBackend } from './choose.js';
-import { loadWasm, loadWebgpu } from './loaders.js';
+import { loadWasm } from './wasm/target.js';
+import { loadWebgpu } from './webgpu/target.js';
 
 /** The options of the browser's `useBackend`. */
 export interface BackendOptions {
@@ -13,7 +15,9 @@ export async function useBackend(
   { wasmPath }: BackendOptions = {},
 ): Promise<BackendInfo> {
   if (String(name) === 'tensorflow')
-    throw new Error("useBackend: for the tensorflow backend, import useBackend from 'tfjs-detection-layers/node'.");
+    throw new OptionError(
+      "useBackend: for the tensorflow backend, import useBackend from 'tfjs-detection-layers/node'.",
+    );
   return chooseBackend(name, { webgpu: loadWebgpu, wasm: () => loadWasm(wasmPath) }, [
     { name: 'webgpu', gpuOnly: true },
     { name: 'wasm' },

@@ -4,6 +4,8 @@ import { DataError } from '../support/errors.js';
 /** Values on the host for some of a model's weights. */
 export type WeightValues = Map<tf.LayerVariable, Float32Array>;
 
+export const valueCount = ({ shape }: tf.LayerVariable): number => tf.util.sizeFromShape(shape as number[]);
+
 export async function readValues(weights: readonly tf.LayerVariable[]): Promise<WeightValues> {
   return new Map(
     await Promise.all(weights.map(async (weight) => [weight, await weight.read().data<'float32'>()] as const)),

@@ -1,17 +1,36 @@
 import * as tf from '@tensorflow/tfjs';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { ACTIVATIONS, activations } from '../../src/graph/primitives/activations.js';
-import { centredPadding } from '../../src/graph/shapes.js';
-import { ghostConv } from '../../src/index.js';
-import { convNormAct } from '../../src/targets/portable/conv-norm-act.js';
-import { maxAlong, maxPool, resize } from '../../src/targets/portable/sampling.js';
+import { withBatchStatistics } from '../../src/graph/passes/batch-statistics.js';
+import { ACTIVATIONS } from '../../src/graph/primitives/activations.js';
+import { batchNorm } from '../../src/graph/primitives/batch-norm.js';
+import { centredPadding, conv } from '../../src/graph/primitives/conv.js';
+import { constantFeature, inputFeature } from '../../src/graph/primitives/sources.js';
+import { ghostConv, ops } from '../../src/index.js';
+import { differentiable } from '../../src/targets/portable/differentiable.js';
 import { ALL_BACKENDS, describeBackends } from '../support/backends.js';
 import { expectSameAsOnCpu, small, steps } from '../support/gradients.js';
 import { randomTensor } from '../support/tensors.js';
 
+/** A graph of `build`'s making, as an op on tensors. */
+const asOp =
+  (build) =>
+  (...tensors) => {
+    const inputs = tensors.map(({ shape }) => inputFeature(shape));
+    return differentiable({ inputs, outputs: [build(...inputs)] })(tensors);
+  };
+
+const hardSigmoid = (x) => tf.div(tf.relu6(tf.add(x, 3)), 6);
+const STOCK_ACTIVATIONS = {
+  silu: (x) => tf.mul(x, tf.sigmoid(x)),
+  leakyRelu: (x) => tf.leakyRelu(x, 0.1),
+  hardSwish: (x) => tf.mul(x, hardSigmoid(x)),
+  hardSigmoid,
+  linear: tf.clone,
+};
+
 describeBackends(ALL_BACKENDS, (backend) => {
-  test('the fused op equals separate stock ops, forwards and backwards', () =>
+  test('convolution, batch norm and activation equal the stock ops, forwards and backwards', () =>
     fc.assert(
       fc.asyncProperty(
         fc.record({
@@ -32,15 +51,19 @@ describeBackends(ALL_BACKENDS, (backend) => {
           const depthwise = multiplier > 0;
           const channels = [depthwise ? x[3] * multiplier : filters];
           const padding = centredPadding(sides);
-          const moving = () => ({ mean: randomTensor(channels, 7), variance: randomTensor(channels, 8, 0.5, 2) });
-          const ours = (input, kernel, gamma, beta) => {
-            const conv = { kernel, depthwise, stride, padding };
-            if (statistics === 'none') return tf.mul(convNormAct(input, { conv, bias: beta, activation }), gamma);
-            const norm = { gamma, beta, ...moving(), epsilon: 1e-3 };
-            return convNormAct(input, { conv, norm, activation }, statistics === 'batch' ? () => {} : undefined);
-          };
+          const stored = [(at) => Math.sin(at), (at) => 1.25 + 0.75 * Math.cos(at)].map((valueAt) =>
+            Float32Array.from({ length: channels[0] }, (_, at) => valueAt(at)),
+          );
+          const moving = () => ({ mean: tf.tensor(stored[0]), variance: tf.tensor(stored[1]) });
+          const ours = asOp((input, kernel, gamma, beta) => {
+            const sums = (...bias) => conv.apply([input, kernel, ...bias], { depthwise, stride, padding });
+            if (statistics === 'none') return ops.multiply(ops.activate(sums(beta), activation), gamma);
+            const vectors = stored.map((values) => constantFeature(channels, values));
+            const normalized = batchNorm.apply([sums(), gamma, beta, ...vectors], { epsilon: 1e-3, momentum: 0 });
+            return withBatchStatistics([ops.activate(normalized, activation)], () => statistics === 'batch').outputs[0];
+          });
           const definition = (input, kernel, gamma, beta) => {
-            const activate = activations[activation]?.apply ?? tf.clone;
+            const activate = STOCK_ACTIVATIONS[activation] ?? tf[activation];
             const padded = tf.pad(input, [[0, 0], ...padding, [0, 0]]);
             const raw = (depthwise ? tf.depthwiseConv2d : tf.conv2d)(padded, kernel, stride, 'valid');
             if (statistics === 'none') return tf.mul(activate(tf.add(raw, beta)), gamma);
@@ -66,7 +89,12 @@ describeBackends(ALL_BACKENDS, (backend) => {
         small(2),
         (x, size, stride) => {
           const definition = (input) => tf.maxPool(steps(input), size, stride, 'same');
-          return expectSameAsOnCpu(backend, (input) => maxPool(steps(input), size, stride), definition, [x]);
+          return expectSameAsOnCpu(
+            backend,
+            (input) => asOp((y) => ops.maxPool(y, size, stride))(steps(input)),
+            definition,
+            [x],
+          );
         },
       ),
       { numRuns: 15, endOnFailure: true },
@@ -77,13 +105,18 @@ describeBackends(ALL_BACKENDS, (backend) => {
       fc.asyncProperty(fc.tuple(small(3), small(7), small(7), small(4)), small(15), small(15), (x, height, width) => {
         const picks = (from, to) => Array.from({ length: to }, (_, i) => Math.floor((i * from) / to));
         const definition = (input) => tf.gather(tf.gather(input, picks(x[1], height), 1), picks(x[2], width), 2);
-        return expectSameAsOnCpu(backend, (input) => resize(input, height, width), definition, [x]);
+        return expectSameAsOnCpu(
+          backend,
+          asOp((input) => ops.resize(input, height, width)),
+          definition,
+          [x],
+        );
       }),
       { numRuns: 25, endOnFailure: true },
     ));
 
   test('of tied maxima, the first takes the whole gradient', async () => {
-    const gradient = tf.grad((x) => maxAlong(x, 3))(tf.tensor([1, 5, 5, 0, 0, 0], [1, 1, 2, 3]));
+    const gradient = tf.grad(asOp((x) => ops.max(x, 'channels')))(tf.tensor([1, 5, 5, 0, 0, 0], [1, 1, 2, 3]));
     expect([...(await gradient.data())]).toEqual([0, 1, 0, 1, 0, 0]);
   });
 

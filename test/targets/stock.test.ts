@@ -101,7 +101,7 @@ describeBackends(ALL_BACKENDS, (backend) => {
 test('a second copy of the library does not correct a kernel again', async () => {
   await useBackend('cpu');
   vi.resetModules();
-  (await import('../../src/targets/stock/index.js')).correctStockKernels();
+  (await import('../../src/targets/eager.js')).currentEagerTarget();
   const gradient = tf.grad((x) => tf.avgPool(x, 2, 2, 'same'))(tf.ones([1, 1, 3, 1]));
   expect([...(await gradient.data())]).toEqual([0.5, 0.5, 1]);
 });

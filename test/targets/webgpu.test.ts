@@ -2,8 +2,8 @@ import * as tf from '@tensorflow/tfjs';
 import { compile, convBnAct, createDetector, ltcbYolov7, train } from 'tfjs-detection-layers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Upsample } from '../../src/layers/sampling/upsample.js';
-import { TILES } from '../../src/targets/webgpu/conv-shader.js';
-import { withDeviceErrors } from '../../src/targets/webgpu/device.js';
+import { withDeviceErrors } from '../../src/targets/index.js';
+import { TILINGS } from '../../src/targets/webgpu/conv-shader.js';
 import { runProgram } from '../../src/targets/webgpu/kernels/program.js';
 import { describeBackends } from '../support/backends.js';
 import { calibrate, expectCompiledToMatch } from '../support/compiling.js';
@@ -21,14 +21,14 @@ const convModel = (filters) =>
   tf.sequential({ layers: [convBnAct({ filters, kernelSize: 3, seed: 1, inputShape: [null, null, 16] })] });
 
 describeBackends(['webgpu'], () => {
-  test.each(TILES)('the tiling %j gives the same result', async (tile) => {
+  test.each(TILINGS)('the tiling %j gives the same result', async (tile) => {
     const input = randomTensor([2, 19, 23, 16]);
-    const original = TILES[0];
+    const original = TILINGS[0];
     for (const model of [128, 24, 7].map(convModel)) {
       const expected = model.apply(input);
-      TILES[0] = tile;
+      TILINGS[0] = tile;
       const actual = model.apply(input);
-      TILES[0] = original;
+      TILINGS[0] = original;
       await expectClose(actual, expected, 'output', 1e-6);
     }
   });
@@ -37,7 +37,7 @@ describeBackends(['webgpu'], () => {
     const pipelines = spyOn(tf.backend().device, 'createComputePipelineAsync');
     await expectCompiledToMatch(convModel(64), [1, 48, 48, 16]);
     await expectCompiledToMatch(convModel(64), [1, 50, 46, 16]);
-    expect(pipelines).toHaveBeenCalledTimes(TILES.length + 1);
+    expect(pipelines).toHaveBeenCalledTimes(TILINGS.length + 1);
   });
 
   test('a frame of LTCB is one submission of at most 150 dispatches, and allocates nothing that stays', async () => {

@@ -1,7 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
-import { cbam, createModel, presets, train } from 'tfjs-detection-layers';
+import { cbam, createModel, ghostConv, presets, train } from 'tfjs-detection-layers';
 import { expect, test } from 'vitest';
-import { describeBackends } from '../support/backends.js';
+import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { rectangleData } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';
 import { largestDifference, readWeights } from '../support/tensors.js';
@@ -67,8 +67,46 @@ describeBackends(['tensorflow'], () => {
       expect(largestDifference(compiled.weights[name], values), name).toBeLessThan(1e-3);
   });
 
-  test('a layer that draws random numbers is never recorded', async () => {
+  test('a layer that draws random numbers is never compiled', async () => {
     const { fallbackReason } = await tenSteps(smallDetector(tf.layers.dropout({ name: 'drop', rate: 0.1 })));
     expect(fallbackReason).toBe('Dropout "drop" has no lowering: it draws random numbers');
+  });
+});
+
+/** Computes nothing, but cannot be traced, so that a model with it trains through its layers' own gradients. */
+class Opaque extends tf.layers.Layer {
+  static className = 'Opaque';
+  call = (inputs) => tf.clone([inputs].flat()[0]);
+}
+
+describeBackends([FAST_BACKEND], () => {
+  test("the graph's step equals the layers' own, with stock batch norms and penalties", async () => {
+    const run = async (...last) => {
+      const penalty = { kernelRegularizer: tf.regularizers.l1l2({ l1: 0.01, l2: 0.1 }) };
+      const layers = [
+        stockBlock(),
+        ghostConv({ name: 'ghost', filters: 8, seed: 1, ...penalty }),
+        tf.layers.dense({
+          name: 'dense',
+          units: 8,
+          kernelInitializer: tf.initializers.heUniform({ seed: 1 }),
+          ...penalty,
+        }),
+        tf.layers.batchNormalization({ name: 'late', momentum: 0.8, gammaRegularizer: tf.regularizers.l2({ l2: 1 }) }),
+      ];
+      const model = smallDetector(tf.sequential({ layers: [...layers, ...last] }));
+      return tenSteps(model, { optimizer: 'sgd', learningRate: 1e-3, calibrationBatches: 0 });
+    };
+    const [graph, taped] = [await run(), await run(new Opaque({}))];
+    expect(graph.fallbackReason ?? '').not.toMatch(/lowering/);
+    expect(largestDifference(graph.losses, taped.losses)).toBeLessThan(1e-5);
+    for (const [name, values] of Object.entries(taped.weights))
+      expect(largestDifference(graph.weights[name], values), name).toBeLessThan(1e-4);
+  });
+
+  test("a stock layer's constraint holds", async () => {
+    const dense = tf.layers.dense({ name: 'dense', units: 8, kernelConstraint: 'nonNeg' });
+    const { weights } = await tenSteps(smallDetector(dense), { emaDecay: 0 });
+    expect(Math.min(...weights['dense/kernel'])).toBeGreaterThan(-1e-6);
   });
 });

@@ -1,10 +1,11 @@
 import * as tf from '@tensorflow/tfjs';
 import { convBnAct, weightedFusion } from 'tfjs-detection-layers';
 import { expect, test } from 'vitest';
-import { MovingAverage } from '../../src/training/optim/moving-average.js';
+import { inputFeature } from '../../src/graph/primitives/sources.js';
+import { EagerSession, runGraph } from '../../src/targets/portable/run.js';
 import { Optimizer } from '../../src/training/optim/optimizer.js';
 import { planSteps } from '../../src/training/optim/schedule.js';
-import { orthogonalize } from '../../src/training/optim/update-rules.js';
+import { orthogonalize, RATE_NAMES } from '../../src/training/optim/update-rules.js';
 import { Tape } from '../../src/training/step/tape.js';
 import { describeBackends } from '../support/backends.js';
 import { smallDetector } from '../support/small-detector.js';
@@ -22,7 +23,28 @@ const schedule = {
 };
 const ratesAt = (step, stepsPerEpoch, settings) =>
   [...planSteps({ ...settings, epochs: 10 }, stepsPerEpoch)][step].rates;
-const asTensors = (rates) => Object.fromEntries(Object.entries(rates).map(([key, value]) => [key, tf.scalar(value)]));
+
+/** An optimiser's stages, run op by op. */
+function running(optimizer, weights) {
+  const inputs = weights.map(({ shape }) => inputFeature(shape));
+  const session = new EagerSession({
+    accumulate: { inputs, outputs: [], updates: optimizer.accumulate((weight) => inputs[weights.indexOf(weight)]) },
+    update: optimizer.update(),
+  });
+  return {
+    accumulate: (gradientOf) => session.run('accumulate', weights.map(gradientOf)),
+    update: (rates) =>
+      session.run(
+        'update',
+        RATE_NAMES.map((name) => tf.scalar(rates[name])),
+      ),
+  };
+}
+
+function orthogonal(stack) {
+  const input = inputFeature(stack.shape);
+  return runGraph([orthogonalize(input)], new Map([[input, stack]]))[0];
+}
 
 /** Each update rule as PyTorch's documentation states it, for one number. */
 const rules = {
@@ -48,7 +70,7 @@ test.each(['sgd', 'adamw'])('%s follows its rule, with decay on kernels alone an
     outputs: weightedFusion({ name: 'f', mode: 'concat' }).apply([conv, image]),
   });
   const weights = model.trainableWeights;
-  const optimizer = new Optimizer(weights, name, 0.3);
+  const optimizer = running(new Optimizer(model, name, 0.3), weights);
   const expected = await readWeights({ weights });
   const states = {};
 
@@ -56,7 +78,7 @@ test.each(['sgd', 'adamw'])('%s follows its rule, with decay on kernels alone an
     const rates = ratesAt(step, 2, { ...schedule, optimizer: name });
     const gradientOf = (weight) => randomTensor(weight.shape, step + 10 * weights.indexOf(weight));
     for (const share of [0.25, 0.75]) optimizer.accumulate((weight) => tf.mul(gradientOf(weight), share));
-    optimizer.update(asTensors(rates));
+    optimizer.update(rates);
     for (const weight of weights) {
       const path = weight.originalName;
       const gradient = await gradientOf(weight).data();
@@ -115,7 +137,7 @@ describeBackends(['cpu', 'wasm', 'tensorflow', 'webgpu'], () => {
       [...matrix(singular), ...matrix(singular.map((value) => value / 1000))],
       [2, rows, columns],
     );
-    expect(largestDifference(await orthogonalize(stack).data(), [...matrix(turned), ...matrix(turned)])).toBeLessThan(
+    expect(largestDifference(await orthogonal(stack).data(), [...matrix(turned), ...matrix(turned)])).toBeLessThan(
       1e-4,
     );
   });
@@ -125,9 +147,9 @@ test('Muon moves matrices by their orthogonal momentum, and leaves the rest to A
   const changes = async (name) => {
     const model = smallDetector();
     const before = await readWeights(model);
-    const optimizer = new Optimizer(model.trainableWeights, name, 0, model.getLayer('coarse').weights);
+    const optimizer = running(new Optimizer(model, name, 0, model.getLayer('coarse').weights), model.trainableWeights);
     optimizer.accumulate((weight) => randomTensor(weight.shape, 1));
-    optimizer.update(asTensors(ratesAt(0, 1, { ...schedule, warmupEpochs: 0 })));
+    optimizer.update(ratesAt(0, 1, { ...schedule, warmupEpochs: 0 }));
     return Object.entries(await readWeights(model)).map(([path, values]) => [
       path,
       values.map((value, i) => value - before[path][i]),
@@ -135,17 +157,19 @@ test('Muon moves matrices by their orthogonal momentum, and leaves the rest to A
   };
   const [muon, adamw] = [Object.fromEntries(await changes('muon')), Object.fromEntries(await changes('adamw'))];
   for (const path of ['coarse/conv/kernel', 'a/bn/gamma', 'a/bn/beta']) expect(muon[path]).toEqual(adamw[path]);
-  const expected = tf.mul(orthogonalize(randomTensor([1, 72, 16], 1)), -0.01 * 0.4 * Math.sqrt(72));
+  const expected = tf.mul(orthogonal(randomTensor([1, 72, 16], 1)), -0.01 * 0.4 * Math.sqrt(72));
   expect(largestDifference(muon['b/conv/kernel'], await expected.data())).toBeLessThan(1e-6);
 });
 
 test('the moving average moves by the given share', async () => {
-  const { weights } = smallDetector();
-  const average = new MovingAverage(weights);
+  const model = smallDetector();
+  const { weights } = model;
+  const optimizer = new Optimizer(model, 'sgd', 0);
+  const { average } = optimizer.states;
   const expected = weights.map((weight) => tf.add(weight.read(), 0.25));
   for (const weight of weights) weight.write(tf.add(weight.read(), 1));
-  average.update(tf.scalar(0.25));
-  const values = await average.slot.unpack(average.slot.variables);
+  running(optimizer, model.trainableWeights).update({ ...ratesAt(0, 1, schedule), averageShare: 0.25 });
+  const values = await average.unpack(runGraph(average.variables));
   for (const [index, weight] of weights.entries())
     expect(largestDifference(values.get(weight), await expected[index].data()), weight.name).toBeLessThan(1e-6);
 });

@@ -1,81 +1,73 @@
-// Ways to absorb a neighbouring linear step into a convolution's kernel and bias.
-import type { ConvOperation, Norm, Weight } from '../feature.js';
-import { centredPadding, convOutChannels } from '../shapes.js';
-import { computed, constant, valuesOf } from './constant.js';
+// Ways to absorb a neighbouring linear step into a convolution whose kernel and bias are constants.
+import type { Feature, Node } from '../feature.js';
+import type { NormAttributes } from '../primitives/batch-norm.js';
+import { conv, type ConvAttributes, NO_PADDING } from '../primitives/conv.js';
+import { computedConstant, constantFeature, valuesOf } from '../primitives/sources.js';
+
+export type Conv = Node<ConvAttributes>;
 
 /** A value for each channel. */
 export type PerChannel = (channel: number) => number;
 
-export const perChannel = (weight: Weight): PerChannel => {
-  const values = valuesOf(weight);
+export function perChannel(vector: Feature | undefined): PerChannel {
+  const values = vector ? valuesOf(vector) : [0];
   return (channel) => values[channel % values.length];
-};
+}
 
-const biasOf = ({ bias }: ConvOperation): PerChannel => (bias ? perChannel(bias) : () => 0);
-
-/** Multiplies a kernel's values by factors that repeat along it, each covering `run` values. */
-function scaleKernel(kernel: Weight, factors: Float32Array, run: number): Weight {
-  const source = valuesOf(kernel);
+/** Multiplies a kernel's values by `count` factors that repeat along it, each covering `run` values. */
+function scaleKernel(kernel: Feature, scale: PerChannel, count: number, run: number): Feature {
+  const [source, factors] = [kernel, computedConstant([count], scale)].map(valuesOf);
   const values = new Float32Array(source.length);
   for (let at = 0; at < values.length;) {
-    for (let index = 0; index < factors.length; index++) {
+    for (let index = 0; index < count; index++) {
       for (const end = at + run; at < end; at++) values[at] = source[at] * factors[index];
     }
   }
-  return constant(kernel.shape, values);
+  return constantFeature(kernel.sizes, values);
 }
 
-export function identityConv(channels: number): ConvOperation {
-  const kernel = computed([1, 1, channels, 1], () => 1);
-  return { kind: 'conv', kernel, depthwise: true, stride: 1, padding: centredPadding([1, 1]), activation: 'linear' };
-}
+export const identityConv = (x: Feature, padding = NO_PADDING): Conv =>
+  conv.apply([x, computedConstant([1, 1, x.channels, 1], () => 1)], { depthwise: true, stride: 1, padding });
 
 /** conv(x) * scale + shift */
-export function thenAffine(conv: ConvOperation, scale: PerChannel, shift: PerChannel): ConvOperation {
-  const channels = [convOutChannels(conv.kernel.shape, conv.depthwise)];
-  const bias = biasOf(conv);
-  return {
-    ...conv,
-    kernel: scaleKernel(conv.kernel, computed(channels, scale).values, 1),
-    bias: computed(channels, (channel) => bias(channel) * scale(channel) + shift(channel)),
-  };
+export function thenAffine({ inputs, attributes, channels }: Conv, scale: PerChannel, shift: PerChannel): Conv {
+  const [x, kernel] = inputs;
+  const old = perChannel(inputs[2]);
+  const bias = computedConstant([channels], (channel) => old(channel) * scale(channel) + shift(channel));
+  return conv.apply([x, scaleKernel(kernel, scale, channels, 1), bias], attributes);
 }
 
-export function thenNorm(conv: ConvOperation, norm: Norm): ConvOperation {
-  const [gamma, beta, mean, variance] = [norm.gamma, norm.beta, norm.mean, norm.variance].map(perChannel);
-  const scale: PerChannel = (channel) => gamma(channel) / Math.sqrt(variance(channel) + norm.epsilon);
-  return thenAffine({ ...conv, norm: undefined }, scale, (channel) => beta(channel) - mean(channel) * scale(channel));
+export function thenNorm(before: Conv, { inputs, attributes }: Node<NormAttributes>): Conv {
+  const [gamma, beta, mean, variance] = inputs.slice(1).map(perChannel);
+  const scale: PerChannel = (channel) => gamma(channel) / Math.sqrt(variance(channel) + attributes.epsilon);
+  return thenAffine(before, scale, (channel) => beta(channel) - mean(channel) * scale(channel));
 }
 
 /** conv(x * scale) */
-export function afterScale(conv: ConvOperation, scale: PerChannel): ConvOperation {
-  const [, , channels, depth] = conv.kernel.shape;
-  return { ...conv, kernel: scaleKernel(conv.kernel, computed([channels], scale).values, depth) };
+export function afterScale({ inputs: [, kernel, ...bias], attributes }: Conv, x: Feature, scale: PerChannel): Conv {
+  const [, , channels, depth] = kernel.sizes;
+  return conv.apply([x, scaleKernel(kernel, scale, channels, depth), ...bias], attributes);
 }
 
 /** conv(x + shift), for an ordinary convolution. It must have no padding, whose zeros would not be shifted. */
-export function afterShift(conv: ConvOperation, shift: PerChannel): ConvOperation {
-  const [, , channels, filters] = conv.kernel.shape;
-  const bias = Float64Array.from(computed([filters], biasOf(conv)).values);
-  valuesOf(conv.kernel).forEach(
-    (value, at) => (bias[at % filters] += value * shift(Math.floor(at / filters) % channels)),
-  );
-  return { ...conv, bias: constant([filters], Float32Array.from(bias)) };
+export function afterShift({ inputs: [, kernel, bias], attributes }: Conv, x: Feature, shift: PerChannel): Conv {
+  const [, , channels, filters] = kernel.sizes;
+  const sums = Float64Array.from(valuesOf(computedConstant([filters], perChannel(bias))));
+  valuesOf(kernel).forEach((value, at) => (sums[at % filters] += value * shift(Math.floor(at / filters) % channels)));
+  return conv.apply([x, kernel, constantFeature([filters], Float32Array.from(sums))], attributes);
 }
 
 /** wide(x) + point(x), where `wide` is an ordinary, centred convolution and `point` is 1×1. */
-export function plusPointwise(wide: ConvOperation, point: ConvOperation): ConvOperation {
-  const [height, width, channels, filters] = wide.kernel.shape;
-  const values = valuesOf(wide.kernel).slice();
+export function plusPointwise(wide: Conv, point: Conv): Conv {
+  const [x, kernel] = wide.inputs;
+  const [height, width, channels, filters] = kernel.sizes;
+  const values = valuesOf(kernel).slice();
   const centre = ((height * width) >> 1) * channels * filters;
-  const multiplier = point.kernel.shape[3];
-  valuesOf(point.kernel).forEach((value, at) => {
-    values[centre + (point.depthwise ? Math.floor(at / multiplier) * filters + at : at)] += value;
+  const multiplier = point.inputs[1].channels;
+  valuesOf(point.inputs[1]).forEach((value, at) => {
+    values[centre + (point.attributes.depthwise ? Math.floor(at / multiplier) * filters + at : at)] += value;
   });
-  const [a, b] = [wide, point].map(biasOf);
-  return {
-    ...wide,
-    kernel: constant(wide.kernel.shape, values),
-    bias: computed([filters], (channel) => a(channel) + b(channel)),
-  };
+  const [a, b] = [wide, point].map(({ inputs }) => perChannel(inputs[2]));
+  const bias = computedConstant([filters], (channel) => a(channel) + b(channel));
+  return conv.apply([x, constantFeature(kernel.sizes, values), bias], wide.attributes);
 }

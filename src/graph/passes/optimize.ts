@@ -1,13 +1,19 @@
 // The rewrites that prepare a graph for inference. They are the same for every target.
-import type { Graph } from '../../compile/trace.js';
 import { getOrInsert } from '../../support/collections.js';
-import { type ConvOperation, Feature } from '../feature.js';
+import { range } from '../../support/numbers.js';
+import { type Feature, nodesOf, type Primitive } from '../feature.js';
 import * as ops from '../ops.js';
-import { centredPadding, convFeature, vectorFeature } from '../shapes.js';
-import { constant, valuesOf } from './constant.js';
+import { activate } from '../primitives/activations.js';
+import { add, multiply } from '../primitives/arithmetic.js';
+import { batchNorm } from '../primitives/batch-norm.js';
+import { centredPadding, conv } from '../primitives/conv.js';
+import { concat } from '../primitives/layout.js';
+import { maxPool } from '../primitives/sampling.js';
+import { constant, constantFeature, input, valuesOf } from '../primitives/sources.js';
 import {
   afterScale,
   afterShift,
+  type Conv,
   identityConv,
   type PerChannel,
   perChannel,
@@ -15,80 +21,74 @@ import {
   thenAffine,
   thenNorm,
 } from './conv-algebra.js';
-import { freeze } from './freeze.js';
-import { rewrite, type RewriteRule } from './rewrite.js';
+import { on, rewrite, type RewriteRule, type SoleUse } from './rewrite.js';
 
-type SoleUse = Parameters<RewriteRule>[1];
+/** The weights, and what follows from them alone, such as a fusion's shares, where the rest of a graph reads them. */
+export function fixedFeatures(outputs: readonly Feature[]): Feature[] {
+  const varying = new Set<Feature>();
+  for (const node of nodesOf(outputs))
+    if (node.is(input) || node.inputs.some((source) => varying.has(source))) varying.add(node);
+  const read = new Set([...outputs, ...[...varying].flatMap(({ inputs }) => inputs)]);
+  return [...read].filter((feature) => !varying.has(feature));
+}
 
 /** A convolution that later steps can be folded into: it has no activation, and nothing else reads it. */
-function openConv(feature: Feature, soleUse: SoleUse): ConvOperation | undefined {
-  const { operation } = feature;
-  return operation.kind === 'conv' && operation.activation === 'linear' && soleUse(feature) ? operation : undefined;
-}
+const openConv = (feature: Feature, soleUse: SoleUse): Conv | undefined =>
+  feature.is(conv) && !feature.attributes.activation && soleUse(feature) ? feature : undefined;
 
 /** Takes apart a sum or product of a map and a per-channel constant. */
-function withVector(feature: Feature, kind: 'add' | 'multiply'): { x: Feature; vector: PerChannel } | undefined {
-  if (feature.operation.kind !== kind) return undefined;
-  const [x, other] = feature.inputs[0].operation.kind === 'vector' ? feature.inputs.toReversed() : feature.inputs;
-  if (other.operation.kind !== 'vector' || x.channels !== feature.channels) return undefined;
-  return valuesOf(other.operation.weight).length === other.channels
-    ? { x, vector: perChannel(other.operation.weight) }
-    : undefined;
+function withVector(feature: Feature, operation: Primitive): { x: Feature; vector: PerChannel } | undefined {
+  if (!feature.is(operation)) return undefined;
+  const [x, other] = feature.inputs[0].is(constant) ? feature.inputs.toReversed() : feature.inputs;
+  const fits = other.is(constant) && x.channels === feature.channels && valuesOf(other).length === other.channels;
+  return fits ? { x, vector: perChannel(other) } : undefined;
 }
 
-const foldBatchNorm: RewriteRule = ({ operation, inputs: [x] }, soleUse) => {
-  if (operation.kind === 'conv' && operation.norm) return convFeature(x, thenNorm(operation, operation.norm));
-  if (operation.kind !== 'batchNorm') return undefined;
-  const conv = openConv(x, soleUse);
-  return convFeature(conv ? x.inputs[0] : x, thenNorm(conv ?? identityConv(x.channels), operation.norm));
-};
+const foldBatchNorm = on(batchNorm, (norm, soleUse) =>
+  thenNorm(openConv(norm.inputs[0], soleUse) ?? identityConv(norm.inputs[0]), norm),
+);
 
 /** The head's implicit product, and any other constant scale or shift after a convolution. */
 const foldAfterConv: RewriteRule = (feature, soleUse) => {
-  const [scaled, shifted] = [withVector(feature, 'multiply'), withVector(feature, 'add')];
+  const [scaled, shifted] = [withVector(feature, multiply), withVector(feature, add)];
   const x = (scaled ?? shifted)?.x;
-  const conv = x && openConv(x, soleUse);
-  return conv && convFeature(x.inputs[0], thenAffine(conv, scaled?.vector ?? (() => 1), shifted?.vector ?? (() => 0)));
+  const before = x && openConv(x, soleUse);
+  return before && thenAffine(before, scaled?.vector ?? (() => 1), shifted?.vector ?? (() => 0));
 };
 
 /** Moves a weighted concat's shares after it, where the convolutions that read it can take them. */
-const hoistScales: RewriteRule = ({ operation, inputs }) => {
-  if (operation.kind !== 'concat' || operation.axis !== 'channels') return undefined;
-  const parts = inputs.map((input) => withVector(input, 'multiply'));
-  if (!parts.every((part) => part !== undefined)) return undefined;
-  const scales = Float32Array.from(
-    parts.flatMap(({ x, vector }) => Array.from({ length: x.channels }, (_, channel) => vector(channel))),
-  );
-  return ops.multiply(ops.concat(parts.map(({ x }) => x)), vectorFeature(constant([scales.length], scales)));
-};
+const hoistScales = on(concat, ({ inputs, attributes, channels }) => {
+  const parts = inputs.map((part) => withVector(part, multiply));
+  if (attributes.axis !== 3 || !parts.every((part) => part !== undefined)) return undefined;
+  const scales = Float32Array.from(parts.flatMap(({ x, vector }) => range(x.channels).map(vector)));
+  return ops.multiply(ops.concat(parts.map(({ x }) => x)), constantFeature([1, 1, 1, channels], scales));
+});
 
 /** Fusion shares and the head's implicit sum, before a convolution. */
-const foldBeforeConv: RewriteRule = ({ operation: conv, inputs }) => {
-  if (conv.kind !== 'conv') return undefined;
-  const scaled = withVector(inputs[0], 'multiply');
-  if (scaled) return convFeature(scaled.x, afterScale(conv, scaled.vector));
-  const shifted = !conv.depthwise && !conv.padding.flat().some(Boolean) && withVector(inputs[0], 'add');
-  return shifted ? convFeature(shifted.x, afterShift(conv, shifted.vector)) : undefined;
-};
+const foldBeforeConv = on(conv, (node) => {
+  const { depthwise, padding } = node.attributes;
+  const scaled = withVector(node.inputs[0], multiply);
+  if (scaled) return afterScale(node, scaled.x, scaled.vector);
+  const shifted = !depthwise && !padding.flat().some(Boolean) && withVector(node.inputs[0], add);
+  return shifted && afterShift(node, shifted.x, shifted.vector);
+});
 
 /** RepConv: a 1×1 or identity branch joins the centre of the 3×3 kernel. */
-const mergeBranches: RewriteRule = ({ operation, inputs }, soleUse) => {
-  if (operation.kind !== 'add') return undefined;
-  const [wide, point] = inputs.map((input) => openConv(input, soleUse));
-  if (!wide || !point || wide.depthwise || wide.stride !== point.stride) return undefined;
-  const isCentred = ({ kernel: { shape }, padding }: ConvOperation): boolean =>
-    (shape[0] * shape[1]) % 2 === 1 && String(padding) === String(centredPadding(shape));
-  const [a, b] = inputs;
-  const fits =
-    a.inputs[0] === b.inputs[0] && a.channels === b.channels && point.kernel.shape[0] * point.kernel.shape[1] === 1;
-  return fits && isCentred(wide) && isCentred(point) ? convFeature(a.inputs[0], plusPointwise(wide, point)) : undefined;
-};
+const mergeBranches = on(add, ({ inputs }, soleUse) => {
+  const [wide, point] = inputs.map((branch) => openConv(branch, soleUse));
+  if (!wide || !point || wide.attributes.depthwise || wide.attributes.stride !== point.attributes.stride)
+    return undefined;
+  const taps = ({ inputs: [, { sizes }] }: Conv): number => sizes[0] * sizes[1];
+  const isCentred = (branch: Conv): boolean =>
+    taps(branch) % 2 === 1 && String(branch.attributes.padding) === String(centredPadding(branch.inputs[1].sizes));
+  const fits = wide.inputs[0] === point.inputs[0] && wide.channels === point.channels && taps(point) === 1;
+  return fits && isCentred(wide) && isCentred(point) && plusPointwise(wide, point);
+});
 
-const fuseActivation: RewriteRule = ({ operation, inputs: [x] }, soleUse) => {
-  if (operation.kind !== 'activate') return undefined;
-  const conv = openConv(x, soleUse);
-  return conv && convFeature(x.inputs[0], { ...conv, activation: operation.activation });
-};
+const fuseActivation = on(activate, ({ inputs: [x], attributes }, soleUse) => {
+  const before = openConv(x, soleUse);
+  return before && conv.apply(before.inputs, { ...before.attributes, ...attributes });
+});
 
 /** A 9×9 max-pool is a 5×5 pool of a 5×5 pool, so pools 5, 9 and 13 become a chain of three small ones. */
 function cascadePools(): RewriteRule {
@@ -100,16 +100,14 @@ function cascadePools(): RewriteRule {
       size > step ? ops.maxPool(pool(x, size - step + 1), step) : ops.maxPool(x, size),
     );
   };
-  return ({ operation, inputs: [x] }) =>
-    operation.kind === 'maxPool' && operation.pad === 'same' && operation.stride === 1 && operation.size % 2 === 1
-      ? pool(x, operation.size)
-      : undefined;
+  return on(maxPool, ({ inputs: [x], attributes: { size, stride, pad } }) => {
+    return pad === 'same' && stride === 1 && size[0] === size[1] && size[0] % 2 === 1 && pool(x, size[0]);
+  });
 }
 
-/** The graph for inference, with the weights as they are now. It has no batch norm left. */
-export async function optimize(graph: Graph): Promise<Graph> {
-  const frozen = await freeze(graph.outputs);
-  const rules = [
+/** Folds and fuses a graph whose fixed features are all constants. It has no batch norm left. */
+export function optimize(outputs: readonly Feature[]): Feature[] {
+  return rewrite(outputs, [
     foldBatchNorm,
     foldAfterConv,
     hoistScales,
@@ -117,6 +115,5 @@ export async function optimize(graph: Graph): Promise<Graph> {
     mergeBranches,
     fuseActivation,
     cascadePools(),
-  ];
-  return { ...graph, outputs: rewrite(frozen, ...rules) };
+  ]);
 }

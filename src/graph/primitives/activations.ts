@@ -1,4 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
+import { type Feature, type Primitive, primitive, sameShape } from '../feature.js';
+import { minus, over, plus, step, times } from './arithmetic.js';
+import { recomputed } from './batch-norm.js';
 
 export const ACTIVATIONS = [
   'silu',
@@ -19,48 +22,68 @@ export type Activation = (typeof ACTIVATIONS)[number];
 
 export const LEAKY_SLOPE = 0.1;
 
-interface Definition {
-  apply(x: tf.Tensor): tf.Tensor;
-  slope(x: tf.Tensor): tf.Tensor;
+/** An activation has a kernel, or is made of others. */
+interface Curve {
+  kernel?(x: tf.Tensor): tf.Tensor;
+  expand?(x: Feature): Feature;
+  slope(x: Feature): Feature;
 }
 
-export const activations: Record<Exclude<Activation, 'linear'>, Definition> = {
+const between = (x: Feature, low: number, high: number): Feature => step.apply([times(minus(x, low), minus(high, x))]);
+
+const CURVES: Record<Exclude<Activation, 'linear'>, Curve> = {
   silu: {
-    apply: (x) => tf.mul(x, tf.sigmoid(x)),
-    slope: (x) => {
-      const gate = tf.sigmoid(x);
-      return tf.mul(gate, tf.add(1, tf.mul(x, tf.sub(1, gate))));
+    expand: (x) => times(x, activated(x, 'sigmoid')),
+    slope(x) {
+      const gate = activated(x, 'sigmoid');
+      return times(gate, plus(1, times(x, minus(1, gate))));
     },
   },
-  relu: {
-    apply: (x) => tf.relu(x),
-    slope: (x) => tf.step(x),
-  },
-  relu6: {
-    apply: (x) => tf.relu6(x),
-    slope: (x) => tf.step(tf.sub(3, tf.abs(tf.sub(x, 3)))),
-  },
-  tanh: {
-    apply: (x) => tf.tanh(x),
-    slope: (x) => tf.sub(1, tf.square(tf.tanh(x))),
-  },
+  relu: { kernel: tf.relu, slope: (x) => step.apply([x]) },
+  relu6: { kernel: tf.relu6, slope: (x) => between(x, 0, 6) },
   leakyRelu: {
-    apply: (x) => tf.leakyRelu(x, LEAKY_SLOPE),
-    slope: (x) => tf.step(x, LEAKY_SLOPE),
+    kernel: (x) => tf.leakyRelu(x, LEAKY_SLOPE),
+    slope: (x) => plus(times(step.apply([x]), 1 - LEAKY_SLOPE), LEAKY_SLOPE),
   },
   hardSwish: {
-    apply: (x) => tf.mul(x, tf.div(tf.relu6(tf.add(x, 3)), 6)),
-    slope: (x) => tf.div(tf.add(tf.relu6(tf.add(x, 3)), tf.mul(x, tf.step(tf.sub(3, tf.abs(x))))), 6),
+    expand: (x) => times(x, activated(x, 'hardSigmoid')),
+    slope: (x) => plus(activated(x, 'hardSigmoid'), times(x, CURVES.hardSigmoid.slope(x))),
   },
-  hardSigmoid: {
-    apply: (x) => tf.div(tf.relu6(tf.add(x, 3)), 6),
-    slope: (x) => tf.div(tf.step(tf.sub(3, tf.abs(x))), 6),
-  },
+  hardSigmoid: { expand: (x) => over(activated(plus(x, 3), 'relu6'), 6), slope: (x) => over(between(x, -3, 3), 6) },
   sigmoid: {
-    apply: (x) => tf.sigmoid(x),
-    slope: (x) => {
-      const gate = tf.sigmoid(x);
-      return tf.mul(gate, tf.sub(1, gate));
+    kernel: tf.sigmoid,
+    slope(x) {
+      const gate = activated(x, 'sigmoid');
+      return times(gate, minus(1, gate));
+    },
+  },
+  tanh: {
+    kernel: tf.tanh,
+    slope(x) {
+      const y = activated(x, 'tanh');
+      return minus(1, times(y, y));
     },
   },
 };
+
+interface Attributes {
+  activation: keyof typeof CURVES;
+}
+
+export const activate: Primitive<Attributes> = primitive({
+  name: 'activate',
+  shape: sameShape,
+  expand: ({ inputs: [x], attributes }) => CURVES[attributes.activation].expand?.(x),
+  kernel: ([x], { attributes }) => CURVES[attributes.activation].kernel!(x),
+  gradient: (dy, { inputs: [x], attributes }) => [activationGradient.apply([dy, recomputed(x)], attributes)],
+});
+
+export const activated = (x: Feature, activation: Activation): Feature =>
+  activation === 'linear' ? x : activate.apply([x], { activation });
+
+/** Takes dy and x. It is a primitive so that a target can give it a kernel of one pass. */
+export const activationGradient = primitive<Attributes>({
+  name: 'activationGradient',
+  shape: sameShape,
+  expand: ({ inputs: [dy, x], attributes }) => times(dy, CURVES[attributes.activation].slope(x)),
+});

@@ -1,7 +1,7 @@
 // Fast normalised fusion, from EfficientDet (Tan et al., 2020).
-import type { Feature } from '../../graph/feature.js';
+import { type Feature, showShapes } from '../../graph/feature.js';
 import * as ops from '../../graph/ops.js';
-import { describeShapes, sharedSize } from '../../graph/shapes.js';
+import { sharedSize } from '../../graph/primitives/layout.js';
 import { option } from '../../support/options.js';
 import { Block, type BlockArgs } from '../block.js';
 import type { Scope } from '../scope.js';
@@ -26,7 +26,7 @@ export function fuse(
   { mode, epsilon = FUSION_EPSILON, relu = true }: Fusion,
 ): Feature {
   // `ops.add` would broadcast, and hide a level that is wired wrongly.
-  const problem = `cannot fuse ${describeShapes(inputs)}`;
+  const problem = (): string => `cannot fuse ${showShapes(inputs)}`;
   for (const axis of mode === 'concat' ? [1, 2] : [1, 2, 3]) sharedSize(inputs, axis, problem);
 
   const weights = scope.vector('w', inputs.length, () => 1);

@@ -1,25 +1,59 @@
 // An optimised graph's primitives as ONNX nodes, in NCHW.
-import { AXIS_INDEX, type ConvOperation, type Feature, type Padding, type Weight } from '../../graph/feature.js';
-import { valuesOf } from '../../graph/passes/constant.js';
-import { type Activation, LEAKY_SLOPE } from '../../graph/primitives/activations.js';
-import { samePadding } from '../../graph/shapes.js';
+import { type Definition, type Feature, type Node, nodesOf } from '../../graph/feature.js';
+import type { Conv } from '../../graph/passes/conv-algebra.js';
+import { expand, lower } from '../../graph/passes/rewrite.js';
+import { activate, type Activation, LEAKY_SLOPE } from '../../graph/primitives/activations.js';
+import { add, divide, multiply, sqrt, subtract, sum } from '../../graph/primitives/arithmetic.js';
+import { conv, type Padding } from '../../graph/primitives/conv.js';
+import { concat, reshape, slice } from '../../graph/primitives/layout.js';
+import { max, mean, softmax } from '../../graph/primitives/reductions.js';
+import { maxPool, type PoolAttributes, poolPadding, resize } from '../../graph/primitives/sampling.js';
+import { constant, valuesOf } from '../../graph/primitives/sources.js';
+import { Unsupported } from '../../graph/program.js';
+import { getOrInsert } from '../../support/collections.js';
 import { range } from '../../support/numbers.js';
-import { transpose } from '../../weights/layout.js';
+import { transpose } from '../../support/strided.js';
 import { Float } from '../protobuf.js';
 import type { OnnxGraph } from './onnx-graph.js';
 
-const AXES = { channels: 1, height: 2, width: 3 };
+/** Also where each NHWC axis lies in NCHW. */
 const TO_NHWC = [0, 2, 3, 1];
 const TO_NCHW = [0, 3, 1, 2];
 
+/** Adds a node's ONNX nodes, and names its result. `input` names one of its inputs, by default the first. */
+type Lowering<Attributes = unknown> = (
+  graph: OnnxGraph,
+  node: Node<Attributes>,
+  input: (index?: number) => string,
+) => string;
+
+const entry = <Attributes>({ name }: Definition<Attributes>, lowering: Lowering<Attributes>): [string, Lowering] => [
+  name,
+  lowering as Lowering,
+];
+
+const asNode =
+  <Attributes>(
+    type: string,
+    attributesOf?: (node: Node<Attributes>) => Parameters<OnnxGraph['node']>[2],
+  ): Lowering<Attributes> =>
+  (graph, node, input) =>
+    graph.node(type, range(node.inputs.length).map(input), attributesOf?.(node));
+
 const pads = ([[top, bottom], [left, right]]: Padding): number[] => [top, left, bottom, right];
 
-function transposed(graph: OnnxGraph, weight: Weight, shape: readonly number[], order: number[]): string {
+const poolAttributes = ({ inputs: [x], attributes }: Node<PoolAttributes>): Record<string, readonly number[]> => ({
+  kernel_shape: attributes.size,
+  strides: [attributes.stride, attributes.stride],
+  pads: pads(poolPadding(x, attributes)),
+});
+
+function transposed(graph: OnnxGraph, weight: Feature, shape: readonly number[], order: number[]): string {
   const turned = transpose({ shape, values: valuesOf(weight) }, order);
   return graph.floats(turned.shape, turned.values);
 }
 
-function activate(graph: OnnxGraph, x: string, activation: Activation): string {
+function applyActivation(graph: OnnxGraph, x: string, activation: Activation): string {
   const gated = (gate: string): string => graph.node('Mul', [x, gate]);
   const lowerings: Record<Activation, () => string> = {
     linear: () => x,
@@ -35,22 +69,21 @@ function activate(graph: OnnxGraph, x: string, activation: Activation): string {
   return lowerings[activation]();
 }
 
-function convolve(graph: OnnxGraph, x: string, conv: ConvOperation, filters: number): string {
-  const { kernel, bias, depthwise, stride, padding, activation } = conv;
-  const [height, width, channels] = kernel.shape;
+function convolve(
+  graph: OnnxGraph,
+  { inputs: [, kernel, bias], attributes, channels: filters }: Conv,
+  x: string,
+): string {
+  const { depthwise, stride, padding, activation = 'linear' } = attributes;
+  const [height, width, channels] = kernel.sizes;
   const perGroup = depthwise ? 1 : channels;
   const inputs = [x, transposed(graph, kernel, [height, width, perGroup, filters], [3, 2, 0, 1])];
   if (bias) inputs.push(graph.floats([filters], valuesOf(bias)));
-  const attributes = {
-    kernel_shape: [height, width],
-    strides: [stride, stride],
-    pads: pads(padding),
-    group: channels / perGroup,
-  };
-  return activate(graph, graph.node('Conv', inputs, attributes), activation);
+  const geometry = { kernel_shape: [height, width], strides: [stride, stride], pads: pads(padding) };
+  return applyActivation(graph, graph.node('Conv', inputs, { ...geometry, group: channels / perGroup }), activation);
 }
 
-function resize(graph: OnnxGraph, x: string, from: readonly number[], to: readonly number[]): string {
+function resizeNearest(graph: OnnxGraph, x: string, from: readonly number[], to: readonly number[]): string {
   const scales = [1, 2].map((axis) => to[axis] / from[axis]);
   if (scales.every(Number.isInteger)) {
     const attributes = { mode: 'nearest', coordinate_transformation_mode: 'asymmetric', nearest_mode: 'floor' };
@@ -63,51 +96,63 @@ function resize(graph: OnnxGraph, x: string, from: readonly number[], to: readon
   }, x);
 }
 
-export function lowerFeature(graph: OnnxGraph, feature: Feature, inputs: string[]): string {
-  const { operation } = feature;
-  const shape = feature.shape as readonly number[];
-  const [x] = inputs;
-  switch (operation.kind) {
-    case 'input':
-    case 'batchNorm':
-      throw new Error(`An optimised graph has no ${operation.kind} step to lower.`);
-    case 'vector':
-      return transposed(graph, operation.weight, shape, TO_NCHW);
-    case 'conv':
-      return convolve(graph, x, operation, feature.channels);
-    case 'activate':
-      return activate(graph, x, operation.activation);
-    case 'add':
-    case 'multiply':
-      return graph.node(operation.kind === 'add' ? 'Add' : 'Mul', inputs);
-    case 'shares': {
-      const total = graph.node('ReduceSum', [x, graph.integers([AXES.channels])]);
-      return graph.node('Div', [x, graph.node('Add', [total, graph.floats([], [operation.epsilon])])]);
-    }
-    case 'softmax':
-      return graph.node('Softmax', [x], { axis: AXES.channels });
-    case 'mean':
-    case 'max':
-      return graph.node(operation.kind === 'mean' ? 'ReduceMean' : 'ReduceMax', [x], {
-        axes: operation.axes.map((axis) => AXES[axis]),
-      });
-    case 'maxPool': {
-      const { size, stride, pad } = operation;
-      const padding = pad === 'same' ? pads(samePadding(feature.inputs[0].shape, [size, size], stride)) : [0, 0, 0, 0];
-      return graph.node('MaxPool', [x], { kernel_shape: [size, size], strides: [stride, stride], pads: padding });
-    }
-    case 'concat':
-      return graph.node('Concat', inputs, { axis: AXES[operation.axis] });
-    case 'slice':
-      return graph.slice(
-        x,
-        AXES[operation.axis],
-        operation.start!,
-        operation.start! + shape[AXIS_INDEX[operation.axis]],
-      );
-    case 'resize':
-      return resize(graph, x, feature.inputs[0].shape as readonly number[], shape);
-    case 'reshape':
-      return graph.transpose(graph.reshape(graph.transpose(x, TO_NHWC), shape.slice(1)), TO_NCHW);
-  }
+const LOWERINGS = new Map([
+  entry(add, asNode('Add')),
+  entry(subtract, asNode('Sub')),
+  entry(multiply, asNode('Mul')),
+  entry(divide, asNode('Div')),
+  entry(sqrt, asNode('Sqrt')),
+  entry(
+    softmax,
+    asNode('Softmax', () => ({ axis: 1 })),
+  ),
+  entry(
+    mean,
+    asNode('ReduceMean', ({ attributes }) => ({ axes: attributes.axes.map((axis) => TO_NHWC[axis]) })),
+  ),
+  entry(
+    max,
+    asNode('ReduceMax', ({ attributes }) => ({ axes: [TO_NHWC[attributes.axis]] })),
+  ),
+  entry(
+    concat,
+    asNode('Concat', ({ attributes }) => ({ axis: TO_NHWC[attributes.axis] })),
+  ),
+  entry(maxPool, asNode('MaxPool', poolAttributes)),
+  entry(constant, (graph, node) => transposed(graph, node, node.sizes, TO_NCHW)),
+  entry(conv, (graph, node, input) => convolve(graph, node, input())),
+  entry(activate, (graph, { attributes }, input) => applyActivation(graph, input(), attributes.activation)),
+  entry(resize, (graph, { inputs: [x], sizes }, input) => resizeNearest(graph, input(), x.sizes, sizes)),
+  entry(sum, (graph, { attributes }, input) =>
+    graph.node('ReduceSum', [input(), graph.integers(attributes.axes.map((axis) => TO_NHWC[axis]))]),
+  ),
+  entry(slice, (graph, { inputs: [x], sizes, attributes: { starts } }, input) =>
+    range(4)
+      .filter((axis) => sizes[axis] !== x.shape[axis])
+      .reduce((y, axis) => graph.slice(y, TO_NHWC[axis], starts[axis]!, starts[axis]! + sizes[axis]), input()),
+  ),
+  entry(reshape, (graph, { sizes }, input) =>
+    graph.transpose(graph.reshape(graph.transpose(input(), TO_NHWC), sizes.slice(1)), TO_NCHW),
+  ),
+]);
+
+/** Adds the nodes behind `outputs` to an ONNX graph in which `given` have names, and names the outputs. */
+export function lowerToOnnx(
+  graph: OnnxGraph,
+  outputs: readonly Feature[],
+  given: ReadonlyMap<Feature, string>,
+): string[] {
+  const lowered = lower(outputs, [
+    (node, soleUse) => (LOWERINGS.has(node.primitive.name) ? undefined : expand(node, soleUse)),
+  ]);
+  const names = new Map(given);
+  const nameOf = (node: Feature): string =>
+    getOrInsert(names, node, () => {
+      const lowering = LOWERINGS.get(node.primitive.name);
+      if (!lowering) throw new Unsupported(`${node.primitive.name} has no ONNX node`);
+      return lowering(graph, node, (index = 0) => nameOf(node.inputs[index]));
+    });
+  // A constant is added where it is used, since a kernel has a layout of its own.
+  for (const node of nodesOf(lowered)) if (!node.is(constant)) nameOf(node);
+  return lowered.map(nameOf);
 }

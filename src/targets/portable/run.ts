@@ -1,108 +1,92 @@
-// Runs features op by op on the current backend.
+// Runs graphs op by op on the current backend.
 import * as tf from '@tensorflow/tfjs';
-import { AXIS_INDEX, type Feature, type Norm, type StoredWeight } from '../../graph/feature.js';
-import { lerp } from '../../graph/tensors.js';
-import { inDependencyOrder } from '../../support/graph.js';
-import { convNormAct, type StatisticsListener } from './conv-norm-act.js';
-import { maxAlong, maxPool, resize } from './sampling.js';
+import type { Feature } from '../../graph/feature.js';
+import { expand, lower } from '../../graph/passes/rewrite.js';
+import { result, type Store, variable } from '../../graph/primitives/sources.js';
+import { type Program, schedule, type ScheduledStage, type Session, transform } from '../../graph/program.js';
+import { groupBy, mapValues } from '../../support/collections.js';
+import { currentEagerTarget } from '../eager.js';
 
-/** The share of a batch's statistics in the moving ones. */
-export const NORM_MOMENTUM = 0.03;
+/** Gives a stage's outputs, and what it saves. It frees what it restores. */
+type StageRunner = (inputs: readonly tf.Tensor[], restored?: readonly tf.Tensor[]) => [tf.Tensor[], tf.Tensor[]];
 
-function readNorm({ gamma, beta, mean, variance, epsilon }: Norm): Norm<tf.Tensor> {
-  return { gamma: gamma.read(), beta: beta.read(), mean: mean.read(), variance: variance.read(), epsilon };
-}
+function runnerOf({ inputs, outputs, updates, nodes, saves, restores }: ScheduledStage): StageRunner {
+  const steps = nodes.filter((node) => !node.is(result));
+  const resultsOf = groupBy(
+    nodes.filter((node) => node.is(result)),
+    (node) => node.inputs[0],
+  );
+  const lastUse = new Map(steps.flatMap((step) => [step, ...step.inputs].map((used) => [used, step] as const)));
+  for (const kept of [...inputs, ...outputs, ...updates.values(), ...saves]) lastUse.delete(kept);
+  const freedBy = groupBy(lastUse.keys(), (used) => lastUse.get(used));
 
-function moveTowards(weight: StoredWeight, target: tf.Tensor): void {
-  weight.variable().write(lerp(weight.read(), target, NORM_MOMENTUM));
-}
+  return (given, restored = []) =>
+    tf.tidy(() => {
+      const tensors = [...given, ...restored];
+      const values = new Map([...inputs, ...restores].map((feature, index) => [feature, tensors[index]]));
+      const compute = (node: Feature): tf.Tensor[] => [node.primitive.kernel!(node.inputs.map(read), node)].flat();
+      const read = (node: Feature): tf.Tensor =>
+        values.get(node) ?? (node.is(variable) ? node.attributes.read() : compute(node)[0]);
 
-/** A frozen batch norm acts as it does in inference: it neither uses nor records the batch's statistics. */
-function statisticsListener(norm: Norm | undefined, training: boolean): StatisticsListener | undefined {
-  if (!training || !norm?.gamma.variable().trainable) return undefined;
-  return (mean, variance) => {
-    moveTowards(norm.mean, mean);
-    moveTowards(norm.variance, variance);
-  };
-}
+      for (const step of steps) {
+        const others = resultsOf.get(step) ?? [];
+        const results = tf.tidy(() => {
+          const all = compute(step);
+          return [all[0], ...others.map(({ attributes }) => tf.clone(all[attributes.index]))];
+        });
+        [step, ...others].forEach((node, index) => values.set(node, results[index]));
+        for (const used of freedBy.get(step) ?? []) values.get(used)?.dispose();
+      }
 
-function runOne(feature: Feature, inputs: tf.Tensor[], training: boolean): tf.Tensor {
-  const { operation } = feature;
-  const shape = [...feature.shape] as number[];
-  const [x, other] = inputs;
-  switch (operation.kind) {
-    case 'input':
-      throw new Error('a feature comes from outside this layer');
-    case 'vector':
-      return tf.reshape(operation.weight.read(), shape);
-    case 'conv': {
-      const { kernel, depthwise, stride, padding, bias, norm, activation } = operation;
-      const conv = { kernel: kernel.read(), depthwise, stride, padding };
-      const steps = { conv, bias: bias?.read(), norm: norm && readNorm(norm), activation };
-      return convNormAct(x, steps, statisticsListener(norm, training));
-    }
-    case 'batchNorm': {
-      const { norm } = operation;
-      return convNormAct(x, { norm: readNorm(norm), activation: 'linear' }, statisticsListener(norm, training));
-    }
-    case 'activate':
-      return convNormAct(x, { activation: operation.activation });
-    case 'add':
-      return tf.add(x, other);
-    case 'multiply':
-      return tf.mul(x, other);
-    case 'shares':
-      return tf.div(x, tf.add(tf.sum(x, 3, true), operation.epsilon));
-    case 'mean':
-      return tf.mean(x, operation.axes.map((axis) => AXIS_INDEX[axis]).sort(), true);
-    case 'max':
-      // Innermost axis first, so that a tie goes to the first value in memory order.
-      return operation.axes
-        .map((axis) => AXIS_INDEX[axis])
-        .sort()
-        .reduceRight((y, axis) => maxAlong(y, axis), x);
-    case 'maxPool':
-      // Only a traced stock layer is 'valid', and those are never differentiated here.
-      if (operation.pad === 'valid') return tf.maxPool(x as tf.Tensor4D, operation.size, operation.stride, 'valid');
-      return maxPool(x, operation.size, operation.stride);
-    case 'softmax':
-      return tf.reshape(tf.softmax(tf.reshape(x, [-1, feature.channels])), shape);
-    case 'concat':
-      return tf.concat(inputs, AXIS_INDEX[operation.axis]);
-    case 'slice':
-      return tf.slice(
-        x,
-        shape.map((_, axis) => (axis === AXIS_INDEX[operation.axis] ? operation.start! : 0)),
-        shape,
+      const [found, saved, changed] = [outputs, saves, [...updates.values()]].map((features) =>
+        features.map((feature) => tf.clone(read(feature))),
       );
-    case 'resize':
-      return resize(x, shape[1], shape[2]);
-    case 'reshape':
-      return tf.reshape(x, shape);
+      [...updates.keys()].forEach(({ attributes }, index) => (attributes as Store).write(changed[index]));
+      return [found, saved];
+    });
+}
+
+/** Lowers a program for the current backend. */
+export function prepare(program: Program): Record<string, ScheduledStage & { run: StageRunner }> {
+  const rules = [...currentEagerTarget().rules, expand];
+  const stages = schedule(transform(program, (outputs) => lower(outputs, rules)));
+  return mapValues(stages, (stage) => ({ ...stage, run: runnerOf(stage) }));
+}
+
+/** It works in the program's own variables. What a stage saves can be read once, by one later stage. */
+export class EagerSession implements Session {
+  private readonly stages: ReturnType<typeof prepare>;
+  private readonly saved = new Map<Feature, tf.Tensor>();
+
+  constructor(program: Program) {
+    this.stages = prepare(program);
+  }
+
+  run(stage: string, inputs: readonly tf.Tensor[]): tf.Tensor[] {
+    const { run, saves, restores } = this.stages[stage];
+    for (const feature of saves) this.saved.get(feature)?.dispose();
+    const [outputs, saved] = run(
+      inputs,
+      restores.map((feature) => this.saved.get(feature)!),
+    );
+    saves.forEach((feature, index) => this.saved.set(feature, tf.keep(saved[index])));
+    return outputs;
+  }
+
+  dispose(): void {
+    tf.dispose([...this.saved.values()]);
   }
 }
 
 /** Computes `outputs`, whose shapes must be fully known, from the tensors given for the input features. */
-export function runFeatures(
-  outputs: readonly Feature[],
-  given: ReadonlyMap<Feature, tf.Tensor>,
-  training: boolean,
-): tf.Tensor[] {
-  const order = inDependencyOrder(outputs).filter((feature) => !given.has(feature));
-  const lastReader = new Map(order.flatMap((reader) => reader.inputs.map((input) => [input, reader] as const)));
-  return tf.tidy(() => {
-    const values = new Map(given);
-    for (const feature of order) {
-      const inputs = feature.inputs.map((input) => values.get(input)!);
-      values.set(
-        feature,
-        tf.tidy(() => runOne(feature, inputs, training)),
-      );
-      for (const input of feature.inputs) {
-        const finished = lastReader.get(input) === feature && !given.has(input) && !outputs.includes(input);
-        if (finished) values.get(input)!.dispose();
-      }
-    }
-    return outputs.map((output) => values.get(output)!);
-  });
+export function runGraph(outputs: readonly Feature[], given: ReadonlyMap<Feature, tf.Tensor> = new Map()): tf.Tensor[] {
+  return prepare({ only: { inputs: [...given.keys()], outputs } }).only.run([...given.values()])[0];
 }
+
+/** Reads a tensor, and disposes it. */
+export const takeValues = (tensor: tf.Tensor): Promise<Float32Array> =>
+  tensor.data<'float32'>().finally(() => tensor.dispose());
+
+/** The values of features that need no input. All are read at the moment of the call. */
+export const readGraph = (outputs: readonly Feature[]): Promise<Float32Array[]> =>
+  Promise.all(runGraph(outputs).map(takeValues));

@@ -1,40 +1,37 @@
 // Field numbers are those of TensorFlow's node_def, attr_value, tensor, meta_graph and saved_model protos.
-import type * as tf from '@tensorflow/tfjs';
-import { Unsupported } from '../../graph/unsupported.js';
+import type { Dim } from '../../graph/feature.js';
 import { bytesOf } from '../../support/bytes.js';
-import { getOrInsert } from '../../support/collections.js';
+import { getOrInsert, mapValues } from '../../support/collections.js';
 import { encode, Float, type Message } from '../protobuf.js';
-import { type NativeAttribute, nativeBackend } from './native.js';
+import type { NativeAttributes } from './native.js';
 
 export const SERVING_TAG = 'serve';
 /** The GraphDef version of TensorFlow 2.9, the oldest that we run on. */
 const PRODUCER = 1087;
 const MAX_SHARED_BYTES = 64;
-const DATA_TYPES: Partial<Record<tf.DataType, number>> = { float32: 1, int32: 3, bool: 10 };
+const DATA_TYPES = { float32: 1, int32: 3 };
 
-export type Spec = Pick<tf.TensorInfo, 'shape' | 'dtype'>;
+/** A shape with a null in it is left open. The type is float32 by default. */
+export interface Spec {
+  shape: readonly Dim[];
+  dtype?: keyof typeof DATA_TYPES;
+}
 type Attributes = Record<string, Message>;
 
-const shapeProto = (shape: number[]): Message => ({ 2: shape.map((size) => ({ 1: size })) });
-const typeAttribute = ({ dtype }: Spec): Message => ({ 6: DATA_TYPES[dtype] });
+const shapeProto = (shape: readonly Dim[]): Message =>
+  shape.includes(null) ? { 3: true } : { 2: shape.map((size) => ({ 1: size! })) };
+const typeAttribute = ({ dtype = 'float32' }: Spec): Message => ({ 6: DATA_TYPES[dtype] });
 const specAttributes = (spec: Spec): Attributes => ({
   dtype: typeAttribute(spec),
   shape: { 7: shapeProto(spec.shape) },
 });
 
-function attributeValue({ name, type, value }: NativeAttribute): Message {
-  const { binding } = nativeBackend();
-  const field = {
-    [binding.TF_ATTR_STRING]: 2,
-    [binding.TF_ATTR_INT]: 3,
-    [binding.TF_ATTR_FLOAT]: 4,
-    [binding.TF_ATTR_BOOL]: 5,
-    [binding.TF_ATTR_TYPE]: 6,
-  }[type];
-  if (!field) throw new Unsupported(`the TensorFlow attribute "${name}" has no lowering`);
-  const items = [value].flat().map((item) => (type === binding.TF_ATTR_FLOAT ? new Float(item as number) : item));
-  const fields = { [field]: items } as Message;
-  return Array.isArray(value) ? { 1: fields } : fields;
+function attributeValue(value: NativeAttributes[string]): Message {
+  if (value === 'float32' || value === 'int32') return { 6: DATA_TYPES[value as 'float32'] };
+  if (typeof value === 'string') return { 2: value };
+  if (typeof value === 'bigint') return { 3: Number(value) };
+  if (typeof value === 'number') return { 4: new Float(value) };
+  return typeof value === 'boolean' ? { 5: value } : { 1: { 3: value } };
 }
 
 /** Builds a TensorFlow graph. A method returns the name of the node that it adds. No node names a device. */
@@ -42,12 +39,8 @@ export class GraphDef {
   private readonly nodes: Message[] = [];
   private readonly constants = new Map<string, string>();
 
-  op(op: string, inputs: string[], attributes: NativeAttribute[]): string {
-    return this.add(
-      op,
-      inputs,
-      Object.fromEntries(attributes.map((attribute) => [attribute.name, attributeValue(attribute)])),
-    );
+  op(op: string, inputs: string[], attributes: NativeAttributes): string {
+    return this.add(op, inputs, mapValues(attributes, attributeValue));
   }
 
   /**
@@ -91,7 +84,7 @@ export class GraphDef {
   }
 
   private addConstant(spec: Spec, values: ArrayBufferView, after: string[]): string {
-    const tensor = { 1: DATA_TYPES[spec.dtype], 2: shapeProto(spec.shape), 4: bytesOf(values) };
+    const tensor = { 1: DATA_TYPES[spec.dtype ?? 'float32'], 2: shapeProto(spec.shape), 4: bytesOf(values) };
     return this.add(
       'Const',
       after.map((name) => `^${name}`),

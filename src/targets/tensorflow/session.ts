@@ -1,49 +1,114 @@
-import type * as tf from '@tensorflow/tfjs';
-import { Unsupported } from '../../graph/unsupported.js';
+// Runs a program in TensorFlow's own executor. Its variables, and what one stage keeps for another, stay in the graph,
+// so only the stages' inputs and outputs pass through the host.
+import * as tf from '@tensorflow/tfjs';
+import type { Feature } from '../../graph/feature.js';
+import { lower } from '../../graph/passes/rewrite.js';
+import { constant, result, type Store, variable } from '../../graph/primitives/sources.js';
+import {
+  type Program,
+  schedule,
+  type ScheduledStage,
+  type Session,
+  transform,
+  Unsupported,
+} from '../../graph/program.js';
+import { getOrInsert, mapValues } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import { currentHost, type Host } from '../../support/host.js';
-import { type GraphDef, SERVING_TAG } from './graph-def.js';
-import { nativeBackend } from './native.js';
+import { GraphDef, SERVING_TAG } from './graph-def.js';
+import { lowerings } from './lowerings.js';
+import { nativeBackend, nativeOp } from './native.js';
 
-/** One way into a graph: the nodes to feed, those to fetch, and a barrier for its effects on variables. */
-export interface Entry {
-  feeds: string[];
+/** One way into a graph: the nodes to feed, and those to fetch. The last of those makes its assignments run. */
+interface Signature {
+  feeds: { name: string }[];
   fetches: string[];
-  barrier: string;
 }
 
-export function requireHost(): Host {
-  const host = currentHost();
-  if (!host)
-    throw new Unsupported("TensorFlow loads graphs only from files, so import 'tfjs-detection-layers/node' first");
-  return host;
-}
+class ProgramWriter {
+  readonly graph = new GraphDef();
+  private readonly handles = new Map<Feature, string>();
 
-/** A graph loaded into TensorFlow's own executor. Its variables live until it is disposed. */
-export class Session {
-  private readonly backend = nativeBackend();
-  private readonly id: number;
+  write({ inputs, outputs, updates, nodes, saves }: ScheduledStage): Signature {
+    const { graph } = this;
+    const placeholders = inputs.map((input) => graph.input(input));
+    const names = new Map(inputs.map((input, index) => [input, placeholders[index].value]));
+    const nameOf = (feature: Feature): string =>
+      getOrInsert(names, feature, () => {
+        if (!feature.is(constant)) return `${graph.read(this.handleOf(feature), feature)}:0`;
+        const { shape, values } = feature.attributes;
+        return `${graph.constant({ shape, dtype: values instanceof Int32Array ? 'int32' : 'float32' }, values)}:0`;
+      });
 
-  constructor(graph: GraphDef) {
-    try {
-      this.id = requireHost().withTemporaryFile('saved_model.pb', graph.savedModel(), (folder) =>
-        this.backend.loadSavedModelMetaGraph(folder, SERVING_TAG),
-      );
-    } catch (cause) {
-      if (!('syscall' in Object(cause))) throw cause;
-      throw new Unsupported(
-        `TensorFlow loads graphs only from files, and the temporary folder cannot be written (${messageOf(cause)})`,
-      );
+    for (const node of nodes) {
+      const sources = node.inputs.map(nameOf);
+      if (node.is(result)) names.set(node, sources[0].replace(/0$/, String(node.attributes.index)));
+      else if (node.is(nativeOp))
+        names.set(node, `${graph.op(node.attributes.op, sources, node.attributes.attributes)}:0`);
+      else throw new Unsupported(`${node.primitive.name} has no TensorFlow op`);
     }
+
+    const fetches = outputs.map(nameOf);
+    const changes = [...updates].map(([target, value]) => [target, nameOf(value)] as const);
+    const assignments = [
+      ...saves.map((saved) => graph.assign(this.handleOf(saved), nameOf(saved), saved)),
+      // A variable is read before it is overwritten.
+      ...changes.map(([target, value]) =>
+        graph.assign(this.handleOf(target), value, target, names.get(target)?.replace(/:0$/, '')),
+      ),
+    ];
+    return this.signature(placeholders, fetches, assignments);
   }
 
-  run({ feeds, fetches, barrier }: Entry, inputs: readonly tf.Tensor[]): tf.Tensor[] {
-    const outputs = this.backend.runSavedModel(
-      this.id,
-      inputs,
-      feeds.map((name) => ({ name: `${name}:0` })),
-      [...fetches, `${barrier}:0`],
+  /** The way to give every variable of the stages its first value, and where those values are. */
+  writeStart(): { signature: Signature; stores: Store[] } {
+    const variables = [...this.handles.keys()].filter((feature) => feature.is(variable));
+    const placeholders = variables.map((feature) => this.graph.input(feature));
+    const assignments = variables.map((feature, index) =>
+      this.graph.assign(this.handleOf(feature), placeholders[index].value, feature),
     );
+    const stores = variables.map(({ attributes }) => attributes as Store);
+    return { signature: this.signature(placeholders, [], assignments), stores };
+  }
+
+  private handleOf(feature: Feature): string {
+    return getOrInsert(this.handles, feature, () => this.graph.variable(feature));
+  }
+
+  private signature(placeholders: { feed: string }[], fetches: string[], assignments: string[]): Signature {
+    const feeds = placeholders.map(({ feed }) => ({ name: `${feed}:0` }));
+    return { feeds, fetches: [...fetches, `${this.graph.barrier(assignments)}:0`] };
+  }
+}
+
+function loadGraph(host: Host, graph: GraphDef): number {
+  try {
+    return host.withTemporaryFile('saved_model.pb', graph.savedModel(), (folder) =>
+      nativeBackend().loadSavedModelMetaGraph(folder, SERVING_TAG),
+    );
+  } catch (cause) {
+    if (!('syscall' in Object(cause))) throw cause;
+    throw new Unsupported(
+      `TensorFlow loads graphs only from files, and the temporary folder cannot be written (${messageOf(cause)})`,
+    );
+  }
+}
+
+/** It holds names alone, so that the host's copy of the weights can be freed. */
+class GraphSession implements Session {
+  private readonly backend = nativeBackend();
+
+  constructor(
+    private readonly id: number,
+    private readonly signatures: Record<string, Signature>,
+  ) {}
+
+  run(stage: string, inputs: readonly tf.Tensor[]): tf.Tensor[] {
+    return this.call(this.signatures[stage], inputs);
+  }
+
+  call({ feeds, fetches }: Signature, inputs: readonly tf.Tensor[]): tf.Tensor[] {
+    const outputs = this.backend.runSavedModel(this.id, inputs, feeds, fetches);
     outputs.pop()!.dispose();
     return outputs;
   }
@@ -51,4 +116,23 @@ export class Session {
   dispose(): void {
     this.backend.deleteSavedModel(this.id);
   }
+}
+
+/** The session gets its own copy of the variables. */
+export function loadSession(program: Program): Session {
+  const host = currentHost();
+  if (!host)
+    throw new Unsupported("TensorFlow loads graphs only from files, so import 'tfjs-detection-layers/node' first");
+  const writer = new ProgramWriter();
+  const stages = schedule(transform(program, (outputs) => lower(outputs, lowerings)));
+  const signatures = mapValues(stages, (stage) => writer.write(stage));
+  const { signature, stores } = writer.writeStart();
+  const session = new GraphSession(loadGraph(host, writer.graph), signatures);
+  tf.tidy(() =>
+    session.call(
+      signature,
+      stores.map((store) => store.read()),
+    ),
+  );
+  return session;
 }

@@ -1,14 +1,21 @@
 // The gradients of convolutions, made from forward ops.
 import * as tf from '@tensorflow/tfjs';
-import type { Padding } from '../../graph/feature.js';
+import { type ConvGeometry, type Padding, paddingName } from '../../graph/primitives/conv.js';
 import { range, sum } from '../../support/numbers.js';
-import { convolve, padImages } from '../portable/conv.js';
 
 /** A convolution's geometry, with a stride for each axis. */
 export interface Sliding {
   depthwise: boolean;
   strides: readonly number[];
   padding: Padding;
+}
+
+const padImages = (x: tf.Tensor, padding: Padding): tf.Tensor => tf.pad(x, [[0, 0], ...padding, [0, 0]]);
+
+function convolve(x: tf.Tensor, kernel: tf.Tensor, geometry: ConvGeometry): tf.Tensor {
+  const pad = paddingName(kernel.shape, geometry);
+  const input = (pad ? x : padImages(x, geometry.padding)) as tf.Tensor4D;
+  return (geometry.depthwise ? tf.depthwiseConv2d : tf.conv2d)(input, kernel as tf.Tensor4D, 1, pad ?? 'valid');
 }
 
 function crop(x: tf.Tensor, [top, left]: number[], [rows, columns]: number[]): tf.Tensor {

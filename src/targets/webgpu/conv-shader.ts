@@ -1,7 +1,6 @@
-// Direct convolution. Each invocation keeps a tile of pixels by channel vectors in registers.
-import type { ConvGeometry } from '../../graph/feature.js';
+// Direct convolution. Each invocation keeps a block of pixels by channel vectors in registers.
 import type { Activation } from '../../graph/primitives/activations.js';
-import { convOutChannels } from '../../graph/shapes.js';
+import { type ConvGeometry, convOutChannels } from '../../graph/primitives/conv.js';
 import { range } from '../../support/numbers.js';
 import {
   activationWgsl,
@@ -13,7 +12,7 @@ import {
   workgroupGrid,
 } from './wgsl.js';
 
-export interface Tile {
+export interface WorkgroupTiling {
   pixels: number;
   vectors: number;
   /** How many of a workgroup's invocations lie along the channels. With 1, all read the same kernel values. */
@@ -21,14 +20,14 @@ export interface Tile {
 }
 
 /** The tilings that `compile` times. Op-by-op execution takes the first. */
-export const TILES: readonly Tile[] = [
+export const TILINGS: readonly WorkgroupTiling[] = [
   { pixels: 2, vectors: 4, across: 1 },
   { pixels: 4, vectors: 2, across: 1 },
   { pixels: 4, vectors: 2, across: 8 },
   { pixels: 2, vectors: 1, across: 16 },
 ];
 
-export const DEPTHWISE_TILE: Tile = { pixels: 2, vectors: 2, across: 1 };
+export const DEPTHWISE_TILING: WorkgroupTiling = { pixels: 2, vectors: 2, across: 1 };
 
 export interface ConvShader extends ConvGeometry {
   kernelShape: readonly number[];
@@ -39,7 +38,7 @@ export interface ConvShader extends ConvGeometry {
   inLanes: Lanes;
   /** Also the width of the kernel's loads. */
   outLanes: Lanes;
-  tile: Tile;
+  tiling: WorkgroupTiling;
 }
 
 /** How the shader reaches its data. Arguments and results are WGSL expressions; indices count vectors. */
@@ -59,12 +58,12 @@ function outVectorsOf({ kernelShape, depthwise, outLanes }: ConvShader): number 
 }
 
 /** The tile, narrowed to divide the channel vectors, so that no channel needs a bounds check. */
-function fittedTile(shader: ConvShader): Tile {
+function fittedTile(shader: ConvShader): WorkgroupTiling {
   const outVectors = outVectorsOf(shader);
-  const vectors = range(shader.tile.vectors + 1).findLast((count) => outVectors % count === 0)!;
-  let { across } = shader.tile;
+  const vectors = range(shader.tiling.vectors + 1).findLast((count) => outVectors % count === 0)!;
+  let { across } = shader.tiling;
   while (outVectors % (vectors * across) !== 0) across /= 2;
-  return { ...shader.tile, vectors, across };
+  return { ...shader.tiling, vectors, across };
 }
 
 export function convWorkgroups(shader: ConvShader, outPixels: number): [number, number, number] {
@@ -77,7 +76,7 @@ export function convWorkgroups(shader: ConvShader, outPixels: number): [number, 
 
 /** Adds one kernel position's products to the sums. */
 function accumulateTap(shader: ConvShader, access: ConvAccess): string {
-  const { inLanes, outLanes, kernelShape, tile } = shader;
+  const { inLanes, outLanes, kernelShape, tiling } = shader;
   const { vectors } = fittedTile(shader);
   const outVectors = outVectorsOf(shader);
   const input = (p: number, vector: string): string =>
@@ -92,23 +91,23 @@ function accumulateTap(shader: ConvShader, access: ConvAccess): string {
       vectors,
       (v) => `
         let k${v} = ${access.readKernel(`tap * ${outVectors} + firstVector + ${v}`)};
-        ${unrolled(tile.pixels, (p) => `sum${p}_${v} += ${inputFor(p, `firstVector + ${v}`)} * k${v};`)}`,
+        ${unrolled(tiling.pixels, (p) => `sum${p}_${v} += ${inputFor(p, `firstVector + ${v}`)} * k${v};`)}`,
     );
   }
   const multiplyLane = (v: number, lane: number): string => `
     let k${v}_${lane} = ${access.readKernel(`row + ${lane * outVectors + v}`)};
-    ${unrolled(tile.pixels, (p) => `sum${p}_${v} += x${p}${inLanes === 4 ? `[${lane}]` : ''} * k${v}_${lane};`)}`;
+    ${unrolled(tiling.pixels, (p) => `sum${p}_${v} += x${p}${inLanes === 4 ? `[${lane}]` : ''} * k${v}_${lane};`)}`;
   return `
     for (var c = 0; c < ${kernelShape[2] / inLanes}; c++) {
       let row = (tap * ${kernelShape[2]} + c * ${inLanes}) * ${outVectors} + firstVector;
-      ${unrolled(tile.pixels, (p) => `let x${p} = ${input(p, 'c')};`)}
+      ${unrolled(tiling.pixels, (p) => `let x${p} = ${input(p, 'c')};`)}
       ${unrolled(vectors, (v) => unrolled(inLanes, (lane) => multiplyLane(v, lane)))}
     }`;
 }
 
 /** The body of the entry point. It expects `workgroupId`, `numWorkgroups` and `localIndex` in scope. */
 export function convShaderBody(shader: ConvShader, access: ConvAccess): string {
-  const { stride, spread = 1, padding, tile } = shader;
+  const { stride, spread = 1, padding, tiling } = shader;
   const [kernelHeight, kernelWidth] = shader.kernelShape;
   const { vectors, across } = fittedTile(shader);
   const down = WORKGROUP_SIZE / across;
@@ -121,11 +120,11 @@ export function convShaderBody(shader: ConvShader, access: ConvAccess): string {
     let inShape = ${access.inShape};
     let outShape = ${access.outShape};
     let pixelCount = outShape[0] * outShape[1] * outShape[2];
-    let firstPixel = ${WORKGROUP_INDEX} * ${down * tile.pixels} + i32(localIndex) / ${across};
+    let firstPixel = ${WORKGROUP_INDEX} * ${down * tiling.pixels} + i32(localIndex) / ${across};
     let firstVector = (i32(workgroupId.y) * ${across}${across > 1 ? ` + i32(localIndex) % ${across}` : ''}) * ${vectors};
     if (firstPixel >= pixelCount) { return; }
     ${unrolled(
-      tile.pixels,
+      tiling.pixels,
       (p) => `
       let pixel${p} = firstPixel + ${p * down};
       let line${p} = pixel${p} / outShape[2];
@@ -136,7 +135,7 @@ export function convShaderBody(shader: ConvShader, access: ConvAccess): string {
     )}
     for (var tap = 0; tap < ${kernelHeight * kernelWidth}; tap++) {
       ${unrolled(
-        tile.pixels,
+        tiling.pixels,
         (p) => `
         let point${p} = vec2(top${p} + tap / ${kernelWidth}, left${p} + tap % ${kernelWidth});
         let at${p} = point${p} / ${spread};
@@ -145,5 +144,5 @@ export function convShaderBody(shader: ConvShader, access: ConvAccess): string {
       )}
       ${accumulateTap(shader, access)}
     }
-    ${unrolled(tile.pixels, (p) => `if (pixel${p} < pixelCount) { ${unrolled(vectors, (v) => store(p, v))} }`)}`;
+    ${unrolled(tiling.pixels, (p) => `if (pixel${p} < pixelCount) { ${unrolled(vectors, (v) => store(p, v))} }`)}`;
 }

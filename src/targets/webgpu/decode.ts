@@ -1,8 +1,7 @@
 // Decodes and filters on the device, so that only candidates are read back. It is tested against decode.ts.
-import type * as tf from '@tensorflow/tfjs';
 import { BOX_FIELDS } from '../../boxes/nms.js';
-import type { HeadLevel } from '../../models/detector-info.js';
 import { range, sum } from '../../support/numbers.js';
+import type { Decoder, Target } from '../target.js';
 import { entryPoint } from './compile/bindings.js';
 import { bind, encodePass, pipelineFor } from './compile/pipelines.js';
 import {
@@ -15,8 +14,7 @@ import {
 } from './device.js';
 import { eachIndex, gridFor } from './wgsl.js';
 
-/** Gives each image's decoded rows. It may leave out those whose scores are all below `minScore`. */
-export type Decoder = (heads: readonly tf.Tensor[], minScore: number) => Promise<Float32Array[]>;
+type HeadLevel = Parameters<NonNullable<Target['decoder']>>[0][number];
 
 /** Read with the count, so that a usual frame takes one round trip. */
 const FIRST_READ_ROWS = 512;

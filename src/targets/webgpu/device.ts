@@ -1,5 +1,8 @@
+// All that the library uses of @tensorflow/tfjs-backend-webgpu 4.22 beyond its public API, and the device's limits and errors.
 import * as tf from '@tensorflow/tfjs';
+import { tensorOf } from '../../graph/tfjs-core.js';
 import { getOrInsert } from '../../support/collections.js';
+import { BackendError } from '../../support/errors.js';
 
 /** The part of the WebGPU backend that we use. The package is optional, so its types are not imported. */
 export interface WebgpuBackend {
@@ -36,7 +39,7 @@ export function bufferOf(backend: WebgpuBackend, tensor: tf.TensorInfo): GPUBuff
 
 /** A tensor for commands in the shared encoder to fill. */
 export function emptyTensor(backend: WebgpuBackend, shape: number[]): tf.Tensor {
-  return tf.engine().makeTensorFromTensorInfo(backend.makeTensorInfo(shape, 'float32'));
+  return tensorOf(backend.makeTensorInfo(shape, 'float32'));
 }
 
 export function uniformBuffer(device: GPUDevice, values: Int32Array<ArrayBuffer>): GPUBuffer {
@@ -51,7 +54,7 @@ export function uniformBuffer(device: GPUDevice, values: Int32Array<ArrayBuffer>
 export function checkBufferSize({ limits }: GPUDevice, bytes: number): void {
   const limit = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize);
   if (bytes > limit) {
-    throw new Error(
+    throw new BackendError(
       `WebGPU: a buffer of ${bytes} bytes is over this device's limit of ${limit}. Use a smaller batch or image size.`,
     );
   }
@@ -66,15 +69,14 @@ export function checkNotLost(device: GPUDevice): void {
     void device.lost.then(({ message, reason }) => (loss.message = message || reason));
     return loss;
   });
-  if (message) throw new Error(`WebGPU: the device was lost (${message}).`);
+  if (message) throw new BackendError(`WebGPU: the device was lost (${message}).`);
 }
 
 /**
  * Calls `issue`, and rejects if the device refuses any command that it gives before its first await. WebGPU would
- * otherwise skip the work and leave zeros, or an earlier result. On other backends it only calls `issue`.
+ * otherwise skip the work and leave zeros, or an earlier result.
  */
-export async function withDeviceErrors<T>(issue: () => T | Promise<T>): Promise<T> {
-  if (tf.getBackend() !== 'webgpu') return issue();
+export async function checked<T>(issue: () => T | Promise<T>): Promise<T> {
   const { device } = webgpuBackend();
   checkNotLost(device);
   const filters = ['validation', 'out-of-memory', 'internal'] as const;
@@ -83,6 +85,6 @@ export async function withDeviceErrors<T>(issue: () => T | Promise<T>): Promise<
   const [errors] = await Promise.all([Promise.all(filters.map(() => device.popErrorScope())), issued.catch(() => {})]);
   checkNotLost(device);
   const error = errors.find(Boolean);
-  if (error) throw new Error(`WebGPU: ${error.message}`);
+  if (error) throw new BackendError(`WebGPU: ${error.message}`);
   return issued;
 }

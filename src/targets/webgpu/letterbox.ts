@@ -1,14 +1,13 @@
 // Letterboxes a browser's picture without its pixels leaving the device. It is tested against data/letterbox.ts.
 import type * as tf from '@tensorflow/tfjs';
-import { PAD_VALUE } from '../../data/image.js';
-import type { Letterbox } from '../../data/letterbox.js';
+import type { FrameLayout } from '../target.js';
 import { entryPoint } from './compile/bindings.js';
 import { bind, encodePass, pipelineFor } from './compile/pipelines.js';
-import { bufferOf, emptyTensor, sharedEncoder, uniformBuffer, webgpuBackend, withDeviceErrors } from './device.js';
+import { bufferOf, checked, emptyTensor, sharedEncoder, uniformBuffer, webgpuBackend } from './device.js';
 import { eachIndex, gridFor } from './wgsl.js';
 
 const SHADER = `
-  struct Settings { frame: vec2<i32>, resized: vec2<i32>, corner: vec2<i32>, antialias: i32 }
+  struct Settings { frame: vec2<i32>, resized: vec2<i32>, corner: vec2<i32>, antialias: i32, padValue: i32 }
   @group(0) @binding(0) var<storage, read_write> result: array<f32>;
   @group(0) @binding(1) var<uniform> settings: Settings;
   @group(0) @binding(2) var picture: texture_2d<f32>;
@@ -28,7 +27,7 @@ const SHADER = `
   ${entryPoint(`
     ${eachIndex('settings.frame.x * settings.frame.y')}
     let at = vec2(index % settings.frame.x, index / settings.frame.x) - settings.corner;
-    var colour = vec3(${PAD_VALUE}.0 / 255.0);
+    var colour = vec3(f32(settings.padValue) / 255.0);
     if (all(at >= vec2(0)) && all(at < settings.resized)) {
       let across = stretch(at.x, settings.resized.x, textureDimensions(picture).x);
       let down = stretch(at.y, settings.resized.y, textureDimensions(picture).y);
@@ -48,12 +47,10 @@ export function fitsTexture({ width, height }: ImageBitmap): boolean {
 /** Gives a batch of one. */
 export async function letterboxOnDevice(
   bitmap: ImageBitmap,
-  letterbox: Letterbox,
-  antialias: boolean,
+  { frame, resized, left, top, antialias, padValue }: FrameLayout,
 ): Promise<tf.Tensor> {
   const backend = webgpuBackend();
   const { device } = backend;
-  const { frame, resized, left, top } = letterbox;
   const values = Int32Array.of(
     frame.width,
     frame.height,
@@ -62,7 +59,7 @@ export async function letterboxOnDevice(
     left,
     top,
     Number(antialias),
-    0,
+    padValue,
   );
   const settings = uniformBuffer(device, values);
   const usage = GPUTextureUsage.TEXTURE_BINDING | GPUTextureUsage.COPY_DST | GPUTextureUsage.RENDER_ATTACHMENT;
@@ -70,9 +67,9 @@ export async function letterboxOnDevice(
   const texture = device.createTexture({ size, format: 'rgba8unorm', usage });
   const result = emptyTensor(backend, [1, frame.height, frame.width, 3]);
   try {
-    await withDeviceErrors(() => device.queue.copyExternalImageToTexture({ source: bitmap }, { texture }, size));
+    await checked(() => device.queue.copyExternalImageToTexture({ source: bitmap }, { texture }, size));
     const pipeline = await pipelineFor(device, SHADER);
-    await withDeviceErrors(() => {
+    await checked(() => {
       const resources = [bufferOf(backend, result), settings, texture.createView()];
       encodePass(sharedEncoder(backend), [bind(device, pipeline, resources, gridFor(frame.width * frame.height))]);
       backend.submitQueue();

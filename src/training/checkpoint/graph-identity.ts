@@ -2,8 +2,8 @@
 // The layers of this library and of TensorFlow.js are known by their options, so a later release may rewrite them.
 import * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sizeOf } from '../../boxes/box.js';
-import { stockLowerings } from '../../compile/stock-lowerings.js';
-import { inputFeature, type StoredWeight } from '../../graph/feature.js';
+import { stockLowerings } from '../../compile/stock-layers.js';
+import { inputFeature, weightOf } from '../../graph/primitives/sources.js';
 import { type Block, isBlock } from '../../layers/block.js';
 import { layerClasses } from '../../models/register.js';
 import { leafLayers, outputShapes, runLayer, walkModel } from '../../models/walk.js';
@@ -11,7 +11,7 @@ import { inDependencyOrder } from '../../support/graph.js';
 import { product } from '../../support/numbers.js';
 import { Random } from '../../support/random.js';
 import { pathInLayer } from '../../weights/model-weights.js';
-import { firstDifference } from './difference.js';
+import { asStored, firstDifference } from './difference.js';
 import { isClose, type Sketch, sketchOf } from './sketch.js';
 
 type Layer = tf.layers.Layer;
@@ -40,15 +40,18 @@ export interface GraphIdentity {
 
 function traceOps(layer: Block, shapes: tf.Shape[]): object[] {
   const inputs = shapes.map(inputFeature);
+  // Depth first, so that the order in which `forward` happens to make its features does not matter.
   const features = inDependencyOrder([...inputs, layer.trace(inputs)]);
-  const ops = features.map(({ operation, inputs, shape }) => ({
-    ...operation,
-    inputs: inputs.map((input) => features.indexOf(input)),
-    shape,
-  }));
-  const nameWeights = (_: string, item?: StoredWeight): unknown =>
-    item?.variable ? `${pathInLayer(layer, item.variable())} [${item.shape}]` : (item ?? null);
-  return JSON.parse(JSON.stringify(ops, nameWeights));
+  const ops = features.map((feature) => {
+    const weight = weightOf(feature);
+    return {
+      kind: feature.primitive.name,
+      ...(weight ? { weight: pathInLayer(layer, weight) } : (feature.attributes as object)),
+      inputs: feature.inputs.map((input) => features.indexOf(input)),
+      shape: feature.shape,
+    };
+  });
+  return asStored(ops);
 }
 
 /** Gives the outputs as one vector, and leaves the weights as they were. */

@@ -2,12 +2,10 @@
 import type * as tf from '@tensorflow/tfjs';
 import type { Scene } from '../../data/augment.js';
 import { isBlock } from '../../layers/block.js';
+import { NORM_MOMENTUM } from '../../layers/scope.js';
 import { leafLayers } from '../../models/walk.js';
-import { NORM_MOMENTUM } from '../../targets/portable/run.js';
-import { withDeviceErrors } from '../../targets/webgpu/device.js';
 import type { WeightValues } from '../../weights/model-weights.js';
-import type { Learner } from '../step/learner.js';
-import { forwardScenes } from '../step/step.js';
+import type { TrainStep } from '../step/train-step.js';
 import { frozenLayers } from './freeze.js';
 
 interface BatchNorm {
@@ -58,11 +56,11 @@ export function startingOffsets(model: tf.LayersModel, offset: number): WeightVa
 
 /**
  * `weights`, with the batch-norm statistics that they really produce on `batches`. Moving statistics describe earlier
- * weights, and in a deep network that error compounds. This overwrites the learner's own weights.
+ * weights, and in a deep network that error compounds. This overwrites the step's own weights.
  */
 export async function calibrate(
   model: tf.LayersModel,
-  learner: Learner,
+  trainStep: TrainStep,
   weights: WeightValues,
   batches: readonly Scene[][],
 ): Promise<WeightValues> {
@@ -72,9 +70,9 @@ export async function calibrate(
   if (statistics.length === 0) return weights;
 
   const zeros = statistics.map(({ weight }) => [weight, new Float32Array(weight.shape[0]!)] as const);
-  learner.write('weights', new Map([...weights, ...zeros]));
-  for (const scenes of batches) await withDeviceErrors(() => forwardScenes(learner, scenes)[0].data());
-  const sums = await learner.read('weights');
+  trainStep.write('weights', new Map([...weights, ...zeros]));
+  for (const scenes of batches) await trainStep.forward(scenes);
+  const sums = await trainStep.read('weights');
 
   // A moving average that starts at zero is a weighted sum, whose weights total this much.
   const means = statistics.map(({ weight, momentum }) => {

@@ -1,34 +1,30 @@
 import type * as tf from '@tensorflow/tfjs';
 import type { Scene } from '../../data/augment.js';
 import { combineTerms, type LossTerms } from '../../heads/anchor/detection-loss.js';
-import { describeDetector, type HeadLevel } from '../../models/detector-info.js';
 import { nextTurn } from '../../support/event-loop.js';
 import { mean } from '../../support/numbers.js';
 import type { WeightValues } from '../../weights/model-weights.js';
 import type { TrainSettings } from '../config/settings.js';
 import { type PlannedStep, planSteps } from '../optim/schedule.js';
-import type { Learner } from '../step/learner.js';
-import { trainStep } from '../step/step.js';
+import type { TrainStep } from '../step/train-step.js';
 import { calibrate } from './batch-norms.js';
 import type { BatchStream } from './batches.js';
 import type { EpochReport, StepReport } from './reports.js';
 
-/** Takes a learner through the steps of one epoch after another. */
+/** Runs the steps of one epoch after another. */
 export class EpochRunner {
   /** The last epoch's latest batches: at least one, and those that calibration needs. */
   latestBatches: Scene[][] = [];
-  private readonly levels: HeadLevel[];
   private readonly stepsPerEpoch: number;
   private readonly plan: Iterator<PlannedStep>;
 
   constructor(
     private readonly model: tf.LayersModel,
-    private readonly learner: Learner,
+    private readonly trainStep: TrainStep,
     private readonly batches: BatchStream,
     private readonly settings: TrainSettings,
     epochsDone: number,
   ) {
-    this.levels = describeDetector(model).levels;
     this.stepsPerEpoch = batches.perEpoch;
     this.plan = planSteps(settings, this.stepsPerEpoch);
     for (let step = 0; step < epochsDone * this.stepsPerEpoch; step++) this.plan.next();
@@ -51,7 +47,7 @@ export class EpochRunner {
       settings.signal?.throwIfAborted();
 
       const planned: PlannedStep = this.plan.next().value;
-      const loss = await trainStep(this.learner, this.levels, scenes, settings.loss, planned);
+      const loss = await this.trainStep.run(scenes, planned);
       losses.push(loss);
       learningRate = planned.rates.rate;
       this.latestBatches = [...this.latestBatches, scenes].slice(-Math.max(1, settings.calibrationBatches));
@@ -67,11 +63,11 @@ export class EpochRunner {
 
   /**
    * The averaged weights with calibrated statistics, which are better while the weights still move fast, and with their
-   * own. The learner's weights must be written back before it goes on.
+   * own. The step's weights must be written back before it goes on.
    */
   async candidates(): Promise<WeightValues[]> {
-    const average = await this.learner.read('average');
+    const average = await this.trainStep.read('average');
     if (this.settings.calibrationBatches === 0) return [average];
-    return [...new Set([await calibrate(this.model, this.learner, average, this.latestBatches), average])];
+    return [...new Set([await calibrate(this.model, this.trainStep, average, this.latestBatches), average])];
   }
 }

@@ -16,8 +16,7 @@ import { type Checkpoint, encodeCheckpoint, type RunRecord } from '../checkpoint
 import type { RunIdentity } from '../checkpoint/identity.js';
 import type { RunFolder } from '../checkpoint/run-folder.js';
 import type { TrainSettings } from '../config/settings.js';
-import { type ChosenLearner, createLearner } from '../step/create-learner.js';
-import type { Learner } from '../step/learner.js';
+import { TrainStep } from '../step/train-step.js';
 import { isUntrained, startingOffsets } from './batch-norms.js';
 import { BatchStream } from './batches.js';
 import { EpochRunner } from './epoch-runner.js';
@@ -129,27 +128,27 @@ export class Run {
 
     const tasks = new PictureTasks(settings.workers);
     const cache = new ImageCache(sizeOf(settings.imageSize), settings.cacheMegabytes * 2 ** 20, tasks);
-    let chosen: ChosenLearner | undefined;
+    let trainStep: TrainStep | undefined;
     try {
       // Begun first, so that the threads decode while the graph is being prepared.
       const batches = new BatchStream(this.data.train, cache, settings, history.length + 1);
       if (normsToUnfold(model).size > 0) unfoldNorms(model, await batches.peek());
-      const { learner } = (chosen = createLearner(model, settings));
-      for (const [name, { weights }] of Object.entries(checkpoint ? learner.slots : {}))
-        learner.write(name, checkpoint!.values(name, weights));
-      const runner = new EpochRunner(model, learner, batches, settings, history.length);
+      trainStep = new TrainStep(model, settings);
+      for (const [name, { weights }] of Object.entries(checkpoint ? trainStep.states : {}))
+        trainStep.write(name, checkpoint!.values(name, weights));
+      const runner = new EpochRunner(model, trainStep, batches, settings, history.length);
       const validator = new Validator(model, this.data, settings, cache);
-      while (!this.isOver) await this.epoch(learner, runner, validator, onStep);
-      return chosen.fallbackReason;
+      while (!this.isOver) await this.epoch(trainStep, runner, validator, onStep);
+      return trainStep.fallbackReason;
     } finally {
       display?.stop();
-      chosen?.learner.dispose();
+      trainStep?.dispose();
       await tasks.close();
     }
   }
 
   private async epoch(
-    learner: Learner,
+    trainStep: TrainStep,
     runner: EpochRunner,
     validator: Validator,
     onStep: TrainSettings['onStep'],
@@ -158,7 +157,7 @@ export class Run {
     const epoch = progress.history.length + 1;
     const started = performance.now();
     const learned = await runner.run(epoch, onStep);
-    const live = finite(await learner.read('weights'));
+    const live = finite(await trainStep.read('weights'));
     const { weights, metrics } = await validator.choose(epoch, (await runner.candidates()).map(finite));
     if (metrics && !progress.metrics) this.warn(await validator.leakWarning());
     if (fitness(metrics) >= fitness(progress.metrics) && (metrics || !progress.metrics)) {
@@ -173,11 +172,11 @@ export class Run {
       seconds: (performance.now() - started) / 1000,
     };
     progress.history.push(report);
-    await this.save(learner, live, weights);
+    await this.save(trainStep, live, weights);
     await this.report(epoch === 1 ? runner.latestBatches[0] : undefined);
     // A copy, so that the callback cannot change the history.
     await this.settings.onEpoch(structuredClone(report));
-    learner.write('weights', live);
+    trainStep.write('weights', live);
   }
 
   private warn(warning: string | undefined): void {
@@ -194,13 +193,13 @@ export class Run {
   }
 
   /** The checkpoint comes first. If a run dies after it, resuming writes the models from it. */
-  private async save(learner: Learner, weights: WeightValues, last: WeightValues): Promise<void> {
+  private async save(trainStep: TrainStep, weights: WeightValues, last: WeightValues): Promise<void> {
     if (!this.storage) return;
     const { model, record } = this;
     const { folder, identity } = this.storage;
     const isBest = record.progress.bestEpoch === record.progress.history.length;
     const slots: Record<string, WeightValues> = { weights, best: this.best, ...(!isBest && { last }) };
-    for (const name of Object.keys(learner.slots)) slots[name] ??= finite(await learner.read(name));
+    for (const name of Object.keys(trainStep.states)) slots[name] ??= finite(await trainStep.read(name));
     await folder.writeCheckpoint(encodeCheckpoint(model, { ...record, identity }, slots));
     await folder.writeModel('last', model);
     if (isBest) await folder.writeModel('best', model);

@@ -4,11 +4,11 @@ import * as tf from '@tensorflow/tfjs';
 import { traceModel } from '../../compile/trace.js';
 import type { Scene } from '../../data/augment.js';
 import { stackImages } from '../../data/image.js';
-import type { ConvOperation, Feature } from '../../graph/feature.js';
+import { nodesOf } from '../../graph/feature.js';
 import * as ops from '../../graph/ops.js';
-import { convFeature } from '../../graph/shapes.js';
-import { inDependencyOrder } from '../../support/graph.js';
-import { runFeatures } from '../../targets/portable/run.js';
+import { batchNorm } from '../../graph/primitives/batch-norm.js';
+import { weightOf } from '../../graph/primitives/sources.js';
+import { runGraph } from '../../targets/portable/run.js';
 import { foldedVariances, recordFolded } from '../../weights/folded-norms.js';
 
 /** The variances of the folded batch norms that are to learn. Frozen ones stay folded. */
@@ -30,30 +30,22 @@ export function unfoldNorms(model: tf.LayersModel, scenes: readonly Scene[]): vo
   const variances = normsToUnfold(model);
   const batch = stackImages(scenes.map(({ image }) => image));
   const { input, outputs } = traceModel(model, batch.shape);
-  const folded = inDependencyOrder(outputs).filter(({ operation }) => {
-    const norm = operation.kind === 'conv' && operation.norm;
-    return norm && variances.has(norm.variance.variable());
-  });
-  const momentsOf = ({ operation, inputs: [x] }: Feature): Feature[] => {
-    const raw = convFeature(x, { ...(operation as ConvOperation), norm: undefined, activation: 'linear' });
-    return [raw, ops.multiply(raw, raw)].map((feature) => ops.mean(feature, 'height', 'width'));
-  };
+  const folded = nodesOf(outputs)
+    .filter((node) => node.is(batchNorm))
+    .filter(({ inputs }) => variances.has(weightOf(inputs[4])!));
+  const means = folded.flatMap(({ inputs: [x] }) => [x, ops.multiply(x, x)].map((y) => ops.mean(y, 'height', 'width')));
 
   tf.tidy(() => {
-    const moments = runFeatures(
-      folded.flatMap(momentsOf),
-      new Map([[input, tf.tensor(batch.values, batch.shape)]]),
-      false,
-    );
-    folded.forEach(({ operation }, index) => {
-      const { gamma, beta, mean, variance, epsilon } = (operation as ConvOperation).norm!;
+    const moments = runGraph(means, new Map([[input, tf.tensor(batch.values, batch.shape)]]));
+    folded.forEach(({ inputs, attributes: { epsilon } }, index) => {
+      const [gamma, beta, mean, variance] = inputs.slice(1).map((weight) => weightOf(weight)!);
       const [first, second] = moments.slice(2 * index, 2 * index + 2).map((moment) => tf.mean(moment, [0, 1, 2]));
       const spread = tf.relu(tf.sub(second, tf.square(first)));
       const scale = tf.div(gamma.read(), tf.sqrt(tf.add(variance.read(), epsilon)));
-      beta.variable().write(tf.add(beta.read(), tf.mul(scale, tf.sub(first, mean.read()))));
-      gamma.variable().write(tf.mul(scale, tf.sqrt(tf.add(spread, epsilon))));
-      mean.variable().write(first);
-      variance.variable().write(spread);
+      beta.write(tf.add(beta.read(), tf.mul(scale, tf.sub(first, mean.read()))));
+      gamma.write(tf.mul(scale, tf.sqrt(tf.add(spread, epsilon))));
+      mean.write(first);
+      variance.write(spread);
     });
   });
   markUnfolded(model);

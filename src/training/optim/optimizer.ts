@@ -1,10 +1,14 @@
 // The stock optimisers have no parameter groups, no weight decay and no way to change momentum during warm-up.
-import * as tf from '@tensorflow/tfjs';
+import type * as tf from '@tensorflow/tfjs';
+import type { Feature } from '../../graph/feature.js';
+import { lerp, minus, plus, times, zerosLike } from '../../graph/primitives/arithmetic.js';
+import { inputFeature, variableFeature } from '../../graph/primitives/sources.js';
+import type { Stage } from '../../graph/program.js';
 import { groupBy } from '../../support/collections.js';
 import { product, smallest } from '../../support/numbers.js';
-import { Slot } from './slot.js';
-import { adamw, muon, sgd, type StepRates, type UpdateRule } from './update-rules.js';
-import { packWeights, WeightPack } from './weight-pack.js';
+import { runGraph } from '../../targets/portable/run.js';
+import { OptimizerState, packWeights, WeightPack } from './state.js';
+import { adamw, muon, RATE_NAMES, sgd, type StepRates, type UpdateRule } from './update-rules.js';
 
 export const OPTIMIZERS = ['muon', 'adamw', 'sgd'] as const;
 /**
@@ -32,21 +36,32 @@ interface Group {
   pack: WeightPack;
   role: Role;
   rule: UpdateRule;
-  /** The sum of the gradients since the last update, then the rule's slots. */
-  variables: tf.Variable[];
+  /** The sum of the gradients since the last update, then the rule's state. */
+  variables: Feature[];
 }
 
+/** Writes the accumulation of gradients, the weights' update and their moving average as graph. */
 export class Optimizer {
-  readonly slots: Record<string, Slot>;
+  /** By the names that they have in a checkpoint. */
+  readonly states: Record<string, OptimizerState>;
   private readonly groups: Group[];
+  private readonly averages: { pack: WeightPack; variable: Feature }[];
 
   /** Under Muon, `outputWeights` and all that is not a matrix follow AdamW. */
   constructor(
-    weights: readonly tf.LayerVariable[],
+    model: Pick<tf.LayersModel, 'weights' | 'trainableWeights'>,
     name: OptimizerName,
     private readonly weightDecay: number,
     outputWeights: readonly tf.LayerVariable[] = [],
   ) {
+    // A model lists a layer that it shares with a nested one twice.
+    const [all, weights] = [model.weights, model.trainableWeights].map((list) => [...new Set(list)]);
+    this.states = { weights: OptimizerState.of(all), average: new OptimizerState() };
+    this.averages = packWeights(all).map((pack) => ({
+      pack,
+      variable: this.states.average.add(pack, () => runGraph([pack.join()])[0]),
+    }));
+
     const takesMuon = (weight: tf.LayerVariable): boolean =>
       name === 'muon' &&
       weight.originalName.endsWith('/kernel') &&
@@ -62,46 +77,41 @@ export class Optimizer {
       pack,
       rule,
       role: roleOf(pack.weights[0]),
-      variables: ['gradient', ...rule.slotNames].map(() => tf.tidy(() => tf.variable(tf.zeros([pack.size]), false))),
+      variables: ['gradient', ...rule.stateNames].map((state) =>
+        (this.states[state] ??= new OptimizerState()).add(pack),
+      ),
     });
     this.groups = [
       ...[...matrices.values()].map((alike) => group(new WeightPack(alike), muon(...matrixShape(alike[0])))),
       ...[...others.values()].flatMap(packWeights).map((pack) => group(pack, name === 'sgd' ? sgd : adamw)),
     ];
-
-    const parts = this.groups.flatMap(({ pack, rule, variables }) =>
-      ['gradient', ...rule.slotNames].map((slot, index) => ({ slot, pack, variable: variables[index] })),
-    );
-    this.slots = Object.fromEntries(
-      [...groupBy(parts, ({ slot }) => slot)].map(([slot, own]) => [
-        slot,
-        new Slot(
-          own.map(({ pack }) => pack),
-          own.map(({ variable }) => variable),
-        ),
-      ]),
-    );
   }
 
-  accumulate(gradientOf: (weight: tf.LayerVariable) => tf.Tensor): void {
-    for (const {
-      pack,
-      variables: [total],
-    } of this.groups)
-      tf.tidy(() => total.assign(tf.add(total, pack.join(gradientOf))));
+  /** The updates that add a batch's gradients to the sums. */
+  accumulate(gradientOf: (weight: tf.LayerVariable) => Feature): Map<Feature, Feature> {
+    return new Map(this.groups.map(({ pack, variables: [total] }) => [total, plus(total, pack.join(gradientOf))]));
   }
 
-  /** Moves the weights by the gradients that have accumulated, and forgets those. */
-  update(rates: StepRates<tf.Tensor>): void {
+  /** Takes the rates, moves the weights by the gradients that have accumulated, and forgets those. */
+  update(): Stage {
+    const rates = Object.fromEntries(RATE_NAMES.map((name) => [name, inputFeature([])])) as StepRates<Feature>;
+    const updates = new Map<Feature, Feature>();
     for (const { pack, role, rule, variables } of this.groups) {
-      tf.tidy(() => {
-        const [gradient, ...slots] = variables;
-        const values = pack.join();
-        const direction = rule.direction(values, gradient, slots, role === 'kernel' ? this.weightDecay : 0, rates);
-        const updated = tf.sub(values, tf.mul(direction, role === 'bias' ? rates.biasRate : rates.rate));
-        pack.split(updated).forEach((value, index) => pack.weights[index].write(value));
-        gradient.assign(tf.zerosLike(gradient));
-      });
+      const [gradient, ...old] = variables;
+      const values = pack.join();
+      const { direction, state } = rule.step(values, gradient, old, role === 'kernel' ? this.weightDecay : 0, rates);
+      const moved = minus(values, times(direction, role === 'bias' ? rates.biasRate : rates.rate));
+      pack.split(moved).forEach((value, index) => updates.set(variableFeature(pack.weights[index]), value));
+      [zerosLike(gradient), ...state].forEach((value, index) => updates.set(variables[index], value));
     }
+    const latest = (weight: tf.LayerVariable): Feature =>
+      updates.get(variableFeature(weight)) ?? variableFeature(weight);
+    for (const { pack, variable } of this.averages)
+      updates.set(variable, lerp(variable, pack.join(latest), rates.averageShare));
+    return { inputs: Object.values(rates), outputs: [], updates };
+  }
+
+  dispose(): void {
+    for (const state of Object.values(this.states)) state.dispose();
   }
 }

@@ -1,5 +1,9 @@
-import * as tf from '@tensorflow/tfjs';
-import { lerp } from '../../graph/tensors.js';
+// Each optimiser's step, as graph.
+import type { Feature } from '../../graph/feature.js';
+import { lerp, over, plus, sqrt, sum, times } from '../../graph/primitives/arithmetic.js';
+import { reshaped } from '../../graph/primitives/layout.js';
+import { matrixProduct } from '../../graph/primitives/mat-mul.js';
+import { computedConstant } from '../../graph/primitives/sources.js';
 
 /** The numbers that change from update to update. */
 export const RATE_NAMES = [
@@ -19,38 +23,38 @@ const ADAM_EPSILON = 1e-8;
 
 export interface UpdateRule {
   /** What it remembers of each weight. */
-  slotNames: readonly string[];
-  /** Updates `slots` and returns the direction that the weight moves against. `decay` is 0 for most weights. */
-  direction(
-    weight: tf.Tensor,
-    gradient: tf.Tensor,
-    slots: tf.Variable[],
+  stateNames: readonly string[];
+  /** The direction that the weight moves against, and the new state. `decay` is 0 for most weights. */
+  step(
+    weight: Feature,
+    gradient: Feature,
+    state: Feature[],
     decay: number,
-    rates: StepRates<tf.Tensor>,
-  ): tf.Tensor;
+    rates: StepRates<Feature>,
+  ): { direction: Feature; state: Feature[] };
 }
 
-const withDecay = (direction: tf.Tensor, weight: tf.Tensor, decay: number): tf.Tensor =>
-  decay === 0 ? direction : tf.add(direction, tf.mul(weight, decay));
+const withDecay = (direction: Feature, weight: Feature, decay: number): Feature =>
+  decay === 0 ? direction : plus(direction, times(weight, decay));
 
-function nesterov(push: tf.Tensor, velocity: tf.Variable, momentum: tf.Tensor): tf.Tensor {
-  velocity.assign(tf.add(tf.mul(velocity, momentum), push));
-  return tf.add(push, tf.mul(velocity, momentum));
+function nesterov(push: Feature, velocity: Feature, momentum: Feature): ReturnType<UpdateRule['step']> {
+  const faster = plus(times(velocity, momentum), push);
+  return { direction: plus(push, times(faster, momentum)), state: [faster] };
 }
 
 export const sgd: UpdateRule = {
-  slotNames: ['velocity'],
-  direction: (weight, gradient, [velocity], decay, { momentum }) =>
+  stateNames: ['velocity'],
+  step: (weight, gradient, [velocity], decay, { momentum }) =>
     nesterov(withDecay(gradient, weight, decay), velocity, momentum),
 };
 
 export const adamw: UpdateRule = {
-  slotNames: ['mean', 'square'],
-  direction(weight, gradient, [mean, square], decay, { momentum, meanCorrection, squareCorrection }) {
-    mean.assign(lerp(gradient, mean, momentum));
-    square.assign(lerp(square, tf.square(gradient), 1 - ADAM_BETA2));
-    const scale = tf.add(tf.sqrt(tf.mul(square, squareCorrection)), ADAM_EPSILON);
-    return withDecay(tf.div(tf.mul(mean, meanCorrection), scale), weight, decay);
+  stateNames: ['mean', 'square'],
+  step(weight, gradient, state, decay, { momentum, meanCorrection, squareCorrection }) {
+    const mean = lerp(gradient, state[0], momentum);
+    const square = lerp(state[1], times(gradient, gradient), 1 - ADAM_BETA2);
+    const scale = plus(sqrt.apply([times(square, squareCorrection)]), ADAM_EPSILON);
+    return { direction: withDecay(over(times(mean, meanCorrection), scale), weight, decay), state: [mean, square] };
   },
 };
 
@@ -59,19 +63,15 @@ const QUINTIC = [3.4445, -4.775, 2.0315];
 const QUINTIC_STEPS = 5;
 
 /** Brings each matrix of a stack near to the orthogonal one that is closest to it (Newton-Schulz). */
-export function orthogonalize(stack: tf.Tensor): tf.Tensor {
-  const [, rows, columns] = stack.shape;
-  const tall = rows >= columns;
-  let x = tf.tidy(() => tf.div(stack, tf.add(tf.sqrt(tf.sum(tf.square(stack), [1, 2], true)), 1e-12)));
-  const diagonal = tf.mul(tf.eye(Math.min(rows, columns)), QUINTIC[0]);
+export function orthogonalize(stack: Feature): Feature {
+  const [, rows, columns] = stack.sizes;
+  const [tall, side] = [rows >= columns, Math.min(rows, columns)];
+  const diagonal = computedConstant([side, side], (at) => (at % (side + 1) === 0 ? QUINTIC[0] : 0));
+  let x = over(stack, plus(sqrt.apply([sum.apply([times(stack, stack)], { axes: [1, 2] })]), 1e-12));
   for (let step = 0; step < QUINTIC_STEPS; step++) {
-    const previous = x;
-    x = tf.tidy(() => {
-      const gram = tf.matMul(x, x, tall, !tall);
-      const factor = tf.add(tf.add(tf.mul(gram, QUINTIC[1]), tf.mul(tf.matMul(gram, gram), QUINTIC[2])), diagonal);
-      return tall ? tf.matMul(x, factor) : tf.matMul(factor, x);
-    });
-    previous.dispose();
+    const gram = matrixProduct(x, x, tall, !tall);
+    const factor = plus(plus(times(gram, QUINTIC[1]), times(matrixProduct(gram, gram), QUINTIC[2])), diagonal);
+    x = tall ? matrixProduct(x, factor) : matrixProduct(factor, x);
   }
   return x;
 }
@@ -81,9 +81,11 @@ const MUON_STEP = 0.4;
 
 /** Muon (Jordan et al., 2024), for a pack of matrices of one shape: momentum, made orthogonal. */
 export const muon = (rows: number, columns: number): UpdateRule => ({
-  slotNames: ['velocity'],
-  direction(weight, gradient, [velocity], decay, { momentum }) {
-    const turned = orthogonalize(tf.reshape(nesterov(gradient, velocity, momentum), [-1, rows, columns]));
-    return withDecay(tf.mul(tf.reshape(turned, [-1]), MUON_STEP * Math.sqrt(Math.max(rows, columns))), weight, decay);
+  stateNames: ['velocity'],
+  step(weight, gradient, [velocity], decay, { momentum }) {
+    const { direction, state } = nesterov(gradient, velocity, momentum);
+    const turned = orthogonalize(reshaped(direction, [weight.channels / (rows * columns), rows, columns]));
+    const scaled = times(reshaped(turned, weight.shape), MUON_STEP * Math.sqrt(Math.max(rows, columns)));
+    return { direction: withDecay(scaled, weight, decay), state };
   },
 });

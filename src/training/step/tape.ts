@@ -1,9 +1,14 @@
-// `tf.variableGrads` runs both passes in one synchronous call. Our loss has to await the heads between them, and
-// WebGPU has no synchronous read, so we hold the engine's tape ourselves.
+// Training for a model with a layer that cannot be traced. `tf.variableGrads` would run both passes in one synchronous
+// call, but our loss has to await the heads between them, so this holds the engine's tape itself.
 import * as tf from '@tensorflow/tfjs';
-import { correctStockKernels } from '../../targets/stock/index.js';
-
-type TapeNode = NonNullable<ReturnType<typeof tf.engine>['state']['activeTape']>[number];
+import { inputFeature } from '../../graph/primitives/sources.js';
+import type { Program, Session } from '../../graph/program.js';
+import { recordOn, type TapeNode } from '../../graph/tfjs-core.js';
+import { leafLayers } from '../../models/walk.js';
+import { OptionError } from '../../support/errors.js';
+import { currentEagerTarget } from '../../targets/eager.js';
+import { EagerSession } from '../../targets/portable/run.js';
+import type { Optimizer } from '../optim/optimizer.js';
 
 export class Tape {
   readonly outputs: tf.Tensor[];
@@ -11,19 +16,13 @@ export class Tape {
 
   /** Runs `forward` and records it. The outputs belong to the tape. */
   constructor(forward: () => tf.Tensor[]) {
-    correctStockKernels();
-    const { state } = tf.engine();
-    const outer = state.activeTape;
-    state.activeTape = this.nodes;
-    state.gradientDepth++;
+    // Stock layers need the backend's corrected kernels too.
+    currentEagerTarget();
     try {
-      this.outputs = tf.tidy(forward).map(tf.keep);
+      this.outputs = recordOn(this.nodes, () => tf.tidy(forward).map(tf.keep));
     } catch (error) {
       this.release();
       throw error;
-    } finally {
-      state.gradientDepth--;
-      state.activeTape = outer;
     }
   }
 
@@ -51,7 +50,7 @@ export class Tape {
         const upstream = outputs.map(({ id }) => gradients.get(id)) as tf.Tensor[];
         const wanted = Object.keys(inputs).filter((name) => needed.has(inputs[name]?.id));
         if (upstream.some(Boolean) && wanted.length > 0) {
-          if (!gradient) throw new Error(`${kernelName} has no gradient.`);
+          if (!gradient) throw new OptionError(`${kernelName} has no gradient.`);
           tf.tidy(() => {
             const byInput = gradient(upstream);
             for (const name of wanted) accumulate(inputs[name].id, byInput[name]());
@@ -71,5 +70,60 @@ export class Tape {
 
   private release(): void {
     for (const node of this.nodes.splice(0)) tf.dispose(node.saved);
+  }
+}
+
+/** Runs the stages `forward` and `backward` through the model's own layers, and the others op by op. */
+export class TapeSession implements Session {
+  private readonly rest: EagerSession;
+  private readonly trainable: tf.LayerVariable[];
+  private tape?: Tape;
+
+  constructor(
+    private readonly model: tf.LayersModel,
+    optimizer: Optimizer,
+    otherStages: Program,
+  ) {
+    this.trainable = [...new Set(model.trainableWeights)];
+    const gradients = new Map(this.trainable.map((weight) => [weight, inputFeature(weight.shape)]));
+    const updates = optimizer.accumulate((weight) => gradients.get(weight)!);
+    this.rest = new EagerSession({
+      ...otherStages,
+      accumulate: { inputs: [...gradients.values()], outputs: [], updates },
+    });
+  }
+
+  run(stage: string, inputs: readonly tf.Tensor[]): tf.Tensor[] {
+    if (stage === 'forward') return this.forward(inputs[0]);
+    return stage === 'backward' ? tf.tidy(() => this.backward(inputs)) : this.rest.run(stage, inputs);
+  }
+
+  dispose(): void {
+    this.tape?.dispose();
+    this.rest.dispose();
+  }
+
+  private forward(images: tf.Tensor): tf.Tensor[] {
+    const { model } = this;
+    this.tape?.dispose();
+    this.tape = new Tape(() => {
+      const heads = [model.apply(images, { training: true })].flat() as tf.Tensor[];
+      // The detection loss is a sum over the batch, so the regularisers count once for each image too.
+      const penalties = [...new Set(leafLayers(model))].flatMap((layer) => layer.calculateLosses());
+      return [...heads, ...penalties.map((penalty) => tf.mul(penalty, images.shape[0]))];
+    });
+    return this.tape.outputs.slice(0, model.outputs.length).map((head) => tf.clone(head));
+  }
+
+  private backward(headGradients: readonly tf.Tensor[]): tf.Tensor[] {
+    const tape = this.tape!;
+    const variables = this.trainable.map((weight) => weight.read());
+    const outputGradients = tape.outputs.map((output, index) => headGradients[index] ?? tf.onesLike(output));
+    const gradients = tape.backward(outputGradients, variables);
+    tape.dispose();
+    return this.rest.run(
+      'accumulate',
+      gradients.map((gradient, index) => gradient ?? tf.zerosLike(variables[index])),
+    );
   }
 }

@@ -3,8 +3,8 @@ import crc32 from 'crc-32';
 import { strFromU8, unzipSync } from 'fflate';
 import { messageOf } from '../../support/errors.js';
 import { product, sum } from '../../support/numbers.js';
+import { gather } from '../../support/strided.js';
 import { type HostTensor, isCount, NUMBER_TYPES, type NumberType } from '../arrays.js';
-import { gather } from '../layout.js';
 import { nameOf, parsePickle, PERSISTENT, PythonObject } from './pickle.js';
 
 const MAX_ENTRIES = 100_000;

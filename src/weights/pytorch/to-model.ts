@@ -1,12 +1,11 @@
 import type * as tf from '@tensorflow/tfjs';
-import { valueCount } from '../../graph/tensors.js';
 import { FOLDED_VARIANCE } from '../../layers/scope.js';
 import { createModel } from '../../models/create-model.js';
 import { updateMetadata } from '../../models/metadata.js';
+import { transpose } from '../../support/strided.js';
 import type { HostTensor } from '../arrays.js';
 import { recordFolded } from '../folded-norms.js';
-import { transpose } from '../layout.js';
-import { checkFinite, type WeightValues, writeValues } from '../model-weights.js';
+import { checkFinite, valueCount, type WeightValues, writeValues } from '../model-weights.js';
 import type { StateDict, TorchModel } from './checkpoint.js';
 import { inferSpec } from './infer-spec.js';
 import { officialNames } from './official-names.js';

@@ -1,13 +1,14 @@
 // Starts a GhostConv from the convolution that it replaces. Its primary part takes that one's first channels as they
 // are. A cheap channel sees just one of those, so it cannot become the channel whose place it takes: it starts at that
 // channel's mean, where the layers after it expect it, and follows its primary channel only a little.
-import * as tf from '@tensorflow/tfjs';
+import type * as tf from '@tensorflow/tfjs';
+import { activate } from '../../graph/ops.js';
 import type { Activation } from '../../graph/primitives/activations.js';
-import { takeValues } from '../../graph/tensors.js';
+import { constantFeature } from '../../graph/primitives/sources.js';
 import { NORM_EPSILON } from '../../layers/scope.js';
 import { leafLayers } from '../../models/walk.js';
 import { range, sum } from '../../support/numbers.js';
-import { convNormAct } from '../../targets/portable/conv-norm-act.js';
+import { readGraph } from '../../targets/portable/run.js';
 import type { Filling } from './filling.js';
 
 const NORM_WEIGHTS = ['gamma', 'beta', 'moving_mean', 'moving_variance'];
@@ -19,8 +20,9 @@ const NORMAL_DENSITIES = NORMAL_POINTS.map((point) => Math.exp(-(point ** 2) / 2
 /** Where every activation rises. */
 const RISING_INPUTS = range(1000).map((index) => index / 100 - 1.25);
 
-function activated(inputs: number[], activation: Activation): Promise<Float32Array> {
-  return takeValues(tf.tidy(() => convNormAct(tf.tensor(inputs, [1, 1, 1, inputs.length]), { activation })));
+async function activated(inputs: number[], activation: Activation): Promise<Float32Array> {
+  const x = constantFeature([1, 1, 1, inputs.length], Float32Array.from(inputs));
+  return (await readGraph([activate(x, activation)]))[0];
 }
 
 /** Each channel's mean and variance after its activation, taking a batch norm's output to be normal. */

@@ -1,20 +1,24 @@
 // New attention and fusion start as constant factors, which the convolutions after them then undo.
 import * as tf from '@tensorflow/tfjs';
-import type { Feature, StoredWeight, Weight } from '../../graph/feature.js';
+import type { Feature } from '../../graph/feature.js';
+import { activate } from '../../graph/primitives/activations.js';
+import { conv } from '../../graph/primitives/conv.js';
+import { maxPool } from '../../graph/primitives/sampling.js';
+import { weightOf } from '../../graph/primitives/sources.js';
 import { type Block, isBlock } from '../../layers/block.js';
 import { FUSION_EPSILON } from '../../layers/fusion/weighted-fusion.js';
 import { leafLayers, traceAsWired } from '../../models/walk.js';
 import { readValues, writeValues } from '../model-weights.js';
 import type { Filling } from './filling.js';
 
-const nameOf = (weight: Weight): string => (weight as StoredWeight).variable().originalName;
+const nameOf = (weight: Feature): string => weightOf(weight)!.originalName;
 
 /** The weights of the last convolutions before a layer's gates. At zero, they leave each gate half open. */
 function gateWeights(layer: Block): string[] {
-  const lastConvolutions = ({ operation, inputs }: Feature): Weight[] =>
-    operation.kind === 'conv' ? [operation.kernel, operation.bias ?? []].flat() : inputs.flatMap(lastConvolutions);
+  const lastConvolutions = (node: Feature): Feature[] =>
+    node.is(conv) ? node.inputs.slice(1) : node.inputs.flatMap(lastConvolutions);
   const gates = traceAsWired(layer).features.filter(
-    ({ operation }) => 'activation' in operation && /sigmoid/i.test(operation.activation),
+    (node) => node.is(activate) && /sigmoid/i.test(node.attributes.activation),
   );
   return [...new Set(gates.flatMap(lastConvolutions).map(nameOf))];
 }
@@ -62,12 +66,8 @@ function kernelsAfter(layer: Block): string[] {
         .filter((name) => /\/(depthwise_)?kernel$/.test(name));
     const { inputs, features } = traceAsWired(reader);
     const isOutput = (feature: Feature): boolean =>
-      feature.operation.kind === 'maxPool'
-        ? isOutput(feature.inputs[0])
-        : inboundLayers[inputs.indexOf(feature)] === layer;
-    return features.flatMap(({ operation, inputs: [input] }) =>
-      operation.kind === 'conv' && isOutput(input) ? nameOf(operation.kernel) : [],
-    );
+      feature.is(maxPool) ? isOutput(feature.inputs[0]) : inboundLayers[inputs.indexOf(feature)] === layer;
+    return features.flatMap((node) => (node.is(conv) && isOutput(node.inputs[0]) ? nameOf(node.inputs[1]) : []));
   });
 }
 

@@ -1,5 +1,4 @@
 import type * as tf from '@tensorflow/tfjs';
-import { valueCount } from '../../graph/tensors.js';
 import { isHead } from '../../heads/anchor/detection-head.js';
 import { readMetadata, updateMetadata } from '../../models/metadata.js';
 import { leafLayers } from '../../models/walk.js';
@@ -7,7 +6,7 @@ import { sum } from '../../support/numbers.js';
 import type { HostTensor } from '../arrays.js';
 import { foldedVariances, recordFolded } from '../folded-norms.js';
 import { migrate } from '../migrate.js';
-import { checkWeights, readValues, writeValues } from '../model-weights.js';
+import { checkWeights, readValues, valueCount, writeValues } from '../model-weights.js';
 import { describeDifferences } from './differences.js';
 import { Filling } from './filling.js';
 import { startGhosts } from './ghosts.js';

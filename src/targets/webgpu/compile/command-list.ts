@@ -1,30 +1,28 @@
-import { withDeviceErrors } from '../device.js';
+import { checked } from '../device.js';
 import type { Dispatch } from './bindings.js';
 import { allocate } from './buffers.js';
 import type { Storage } from './layout.js';
 import { bind, type Command, pipelineFor } from './pipelines.js';
 
 /** Dispatches with their pipelines and buffers. */
-export interface Plan {
+export interface CommandList {
   commands: Command[];
   buffers: Map<Storage, GPUBuffer>;
   dispose(): void;
 }
 
-export async function preparePlan(
+export async function prepareCommands(
   device: GPUDevice,
   dispatches: readonly Dispatch[],
   input: Storage,
   outputs: readonly Storage[],
-): Promise<Plan> {
+): Promise<CommandList> {
   let buffers = new Map<Storage, GPUBuffer>();
   const dispose = (): void => buffers.forEach((buffer) => buffer.destroy());
   try {
-    await withDeviceErrors(() => (buffers = allocate(device, dispatches, input, outputs)));
-    const pipelines = await withDeviceErrors(() =>
-      Promise.all(dispatches.map(({ source }) => pipelineFor(device, source))),
-    );
-    const commands = await withDeviceErrors(() =>
+    await checked(() => (buffers = allocate(device, dispatches, input, outputs)));
+    const pipelines = await checked(() => Promise.all(dispatches.map(({ source }) => pipelineFor(device, source))));
+    const commands = await checked(() =>
       dispatches.map(({ storages, workgroups }, index) =>
         bind(
           device,

@@ -1,34 +1,29 @@
-import type { ConvOperation, Feature, Weight } from '../../../graph/feature.js';
-import { valuesOf } from '../../../graph/passes/constant.js';
-import { type ConvShader, convShaderBody, convWorkgroups, type Tile } from '../conv-shader.js';
+import type { Feature } from '../../../graph/feature.js';
+import type { Conv } from '../../../graph/passes/conv-algebra.js';
+import { valuesOf } from '../../../graph/primitives/sources.js';
+import { type ConvShader, convShaderBody, convWorkgroups, type WorkgroupTiling } from '../conv-shader.js';
 import { lanesFor } from '../wgsl.js';
 import { Bindings, type Dispatch } from './bindings.js';
 import { type Layout, storageFor, type View } from './layout.js';
 
-export function convDispatch(
-  feature: Feature,
-  conv: ConvOperation,
-  { views }: Layout,
-  tile: Tile,
-  half: boolean,
-): Dispatch {
-  const [x] = feature.inputs;
-  const { kernel, bias, depthwise, stride, padding, activation } = conv;
+export function convDispatch(feature: Conv, { views }: Layout, tiling: WorkgroupTiling, half: boolean): Dispatch {
+  const [x, kernel, bias] = feature.inputs;
+  const { depthwise, stride, padding, activation = 'linear' } = feature.attributes;
   const bindings = new Bindings(views.get(feature)!);
   const outLanes = bindings.lanes;
   const inLanes = depthwise ? (kernel.shape[3] === 1 ? outLanes : 1) : lanesFor(x.channels);
   const shader: ConvShader = {
-    kernelShape: kernel.shape,
+    kernelShape: kernel.sizes,
     depthwise,
     stride,
     padding,
     activation,
     inLanes,
     outLanes,
-    tile,
+    tiling,
   };
 
-  const viewOf = (weight: Weight, halved: boolean): View => {
+  const viewOf = (weight: Feature, halved: boolean): View => {
     const values = valuesOf(weight);
     return { storage: storageFor(values.length, outLanes, halved, values), offset: 0 };
   };

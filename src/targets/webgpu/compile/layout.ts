@@ -1,10 +1,12 @@
 // Decides which features get memory, and where in it they lie.
-import type { Graph } from '../../../compile/trace.js';
 import type { Feature } from '../../../graph/feature.js';
-import { valuesOf } from '../../../graph/passes/constant.js';
 import { countUses } from '../../../graph/passes/rewrite.js';
+import { concat } from '../../../graph/primitives/layout.js';
+import { constant, valuesOf } from '../../../graph/primitives/sources.js';
+import type { Graph } from '../../../graph/program.js';
 import { inDependencyOrder } from '../../../support/graph.js';
 import { product } from '../../../support/numbers.js';
+import { isCheap } from './map-shaders.js';
 
 /** An array of pixels on the device. */
 export interface Storage {
@@ -31,14 +33,12 @@ export interface Layout {
   copies: Map<Feature, { source: Feature; target: View }[]>;
 }
 
-const INLINE_KINDS = ['add', 'multiply', 'activate', 'resize', 'reshape', 'slice'];
 /** A shader is sure of 8 storage buffers. One is its output, and a sum or product has two sides. */
 const MAX_INLINE_READS = 3;
 
 export const byteSize = ({ size, element }: Storage): number => size * (element === 'halves' ? 2 : 4);
 
-export const joinsChannels = ({ operation }: Feature): boolean =>
-  operation.kind === 'concat' && operation.axis === 'channels';
+export const joinsChannels = (feature: Feature): boolean => feature.is(concat) && feature.attributes.axis === 3;
 
 export function storageFor(size: number, pitch: number, half: boolean, values?: Float32Array): Storage {
   return { size, pitch, values, element: pitch % 4 !== 0 ? 'scalar' : half ? 'halves' : 'vector' };
@@ -49,9 +49,9 @@ function chooseInlined(order: Feature[], uses: Map<Feature, number>): Set<Featur
   const inlined = new Set<Feature>();
   const readCount = (feature: Feature): number =>
     feature.inputs.reduce((count, input) => count + (inlined.has(input) ? readCount(input) : 1), 0);
-  for (const reader of order.filter(({ operation }) => INLINE_KINDS.includes(operation.kind))) {
+  for (const reader of order.filter(isCheap)) {
     for (const input of reader.inputs) {
-      const cheap = INLINE_KINDS.includes(input.operation.kind) && readCount(input) <= MAX_INLINE_READS;
+      const cheap = isCheap(input) && readCount(input) <= MAX_INLINE_READS;
       if (cheap && uses.get(input) === 1) inlined.add(input);
     }
   }
@@ -65,14 +65,14 @@ export function planLayout({ input, outputs }: Graph, half: boolean): Layout {
   const { views, copies } = layout;
   const giveOwnStorage = (feature: Feature, halved: boolean, values?: Float32Array): void => {
     views.set(feature, {
-      storage: storageFor(product(feature.shape as readonly number[]), feature.channels, halved, values),
+      storage: storageFor(product(feature.sizes), feature.channels, halved, values),
       offset: 0,
     });
   };
 
   for (const feature of [input, ...outputs]) giveOwnStorage(feature, false);
   for (const feature of order) {
-    if (feature.operation.kind === 'vector') giveOwnStorage(feature, false, valuesOf(feature.operation.weight));
+    if (feature.is(constant)) giveOwnStorage(feature, false, valuesOf(feature));
   }
   // From the outputs back, so that a concat has its place before its parts are put inside it.
   for (const feature of order.toReversed()) {

@@ -1,35 +1,40 @@
-import type { Graph } from '../../../compile/trace.js';
 import type { Feature } from '../../../graph/feature.js';
-import * as ops from '../../../graph/ops.js';
-import { rewrite, type RewriteRule } from '../../../graph/passes/rewrite.js';
+import { expand, lower, on, type RewriteRule } from '../../../graph/passes/rewrite.js';
+import { conv } from '../../../graph/primitives/conv.js';
+import { mean } from '../../../graph/primitives/reductions.js';
+import type { Graph } from '../../../graph/program.js';
 import type { Precision } from '../../../support/float16.js';
 import { inDependencyOrder } from '../../../support/graph.js';
-import type { Executable } from '../../executable.js';
-import type { Tile } from '../conv-shader.js';
+import type { Executable } from '../../target.js';
+import type { WorkgroupTiling } from '../conv-shader.js';
 import { bufferOf, checkNotLost, emptyTensor, sharedEncoder, type WebgpuBackend, webgpuBackend } from '../device.js';
 import type { Dispatch } from './bindings.js';
-import { preparePlan } from './command-list.js';
+import { prepareCommands } from './command-list.js';
 import { convDispatch } from './conv-dispatch.js';
 import { joinsChannels, type Layout, planLayout } from './layout.js';
 import { mapDispatch } from './map-dispatch.js';
+import { hasShader } from './map-shaders.js';
 import { type Command, encodePass } from './pipelines.js';
-import { chooseTile } from './tuning.js';
+import { chooseTiling } from './tuning.js';
 
-/** One axis at a time, so that no invocation loops over a whole map. */
-const splitReductions: RewriteRule = ({ operation, inputs: [x] }) =>
-  operation.kind === 'mean' || operation.kind === 'max'
-    ? operation.axes.reduce((y, axis) => ops[operation.kind](y, axis), x)
-    : undefined;
+const RULES: RewriteRule[] = [
+  // One axis at a time, so that no invocation loops over a whole map.
+  on(
+    mean,
+    ({ inputs: [x], attributes: { axes } }) =>
+      axes.length > 1 && axes.reduce((y, axis) => mean.apply([y], { axes: [axis] }), x),
+  ),
+  (feature, soleUse) => (feature.is(conv) || hasShader(feature) ? undefined : expand(feature, soleUse)),
+];
 
 async function dispatchesFor(device: GPUDevice, feature: Feature, layout: Layout, half: boolean): Promise<Dispatch[]> {
-  const { operation } = feature;
   const view = layout.views.get(feature);
   if (!view || feature.inputs.length === 0) return [];
   if (joinsChannels(feature))
     return layout.copies.get(feature)!.map(({ source, target }) => mapDispatch(source, target, layout, 'read'));
-  if (operation.kind !== 'conv') return [mapDispatch(feature, view, layout, 'compute')];
-  const dispatchFor = (tile: Tile): Dispatch => convDispatch(feature, operation, layout, tile, half);
-  return [dispatchFor(await chooseTile(device, feature, operation, dispatchFor))];
+  if (!feature.is(conv)) return [mapDispatch(feature, view, layout, 'compute')];
+  const dispatchFor = (tiling: WorkgroupTiling): Dispatch => convDispatch(feature, layout, tiling, half);
+  return [dispatchFor(await chooseTiling(device, feature, dispatchFor))];
 }
 
 /** A function of its own, so that the executable does not hold on to the host's copy of the weights. */
@@ -71,17 +76,17 @@ function executableOf(
 export async function lowerToWebgpu({ input, ...graph }: Graph, precision: Precision): Promise<Executable> {
   const backend = webgpuBackend();
   const half = precision === 'float16';
-  const outputs = rewrite(graph.outputs, splitReductions);
+  const outputs = lower(graph.outputs, RULES);
   const layout = planLayout({ ...graph, input, outputs }, half);
   const dispatches: Dispatch[] = [];
   for (const feature of inDependencyOrder(outputs))
     for (const dispatch of await dispatchesFor(backend.device, feature, layout, half)) dispatches.push(dispatch);
 
   const [inputStorage, ...outputStorages] = [input, ...outputs].map((feature) => layout.views.get(feature)!.storage);
-  const { commands, buffers } = await preparePlan(backend.device, dispatches, inputStorage, outputStorages);
-  const results = outputs.map(({ shape }, index) => ({
+  const { commands, buffers } = await prepareCommands(backend.device, dispatches, inputStorage, outputStorages);
+  const results = outputs.map(({ sizes }, index) => ({
     buffer: buffers.get(outputStorages[index])!,
-    shape: [...shape] as number[],
+    shape: sizes,
   }));
   return executableOf(backend, commands, buffers.get(inputStorage)!, results, [...buffers.values()]);
 }

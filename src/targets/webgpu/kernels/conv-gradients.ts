@@ -1,8 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
-import type { Padding } from '../../../graph/feature.js';
-import { range } from '../../../support/numbers.js';
-import { portableKernels } from '../../portable/index.js';
-import type { Kernels } from '../../portable/kernels.js';
+import type { Kernel } from '../../../graph/feature.js';
+import type { ConvGradientAttributes, Padding } from '../../../graph/primitives/conv.js';
+import { product, range } from '../../../support/numbers.js';
 import { eachIndex, gridFor, lanesFor, unrolled, vectorType } from '../wgsl.js';
 import { runConv } from './conv.js';
 import { chunkCount, sumRows } from './per-channel.js';
@@ -26,19 +25,19 @@ function reverseKernel(kernel: tf.Tensor, depthwise: boolean): tf.Tensor {
 }
 
 /** A convolution of `dy`, spread out by the stride, with the reversed kernel. */
-export const convInputGradient: Kernels['convInputGradient'] = (dy, x, kernel, geometry) => {
-  const { depthwise, stride } = geometry;
-  if (depthwise && kernel.shape[3]! > 1) return portableKernels.convInputGradient(dy, x, kernel, geometry);
-  const padding = geometry.padding.map(([before], axis) => [kernel.shape[axis] - 1 - before, 0]) as unknown as Padding;
-  const conv = { kernel: reverseKernel(kernel, depthwise), depthwise, stride: 1, padding };
-  return runConv(dy, { conv, activation: 'linear' }, x.shape, stride);
+export const inputGradient: Kernel<ConvGradientAttributes> = ([dy, kernel], { attributes }) => {
+  const { depthwise, stride, shape } = attributes;
+  const padding = attributes.padding.map(([before], axis) => [
+    kernel.shape[axis] - 1 - before,
+    0,
+  ]) as unknown as Padding;
+  return runConv([dy, reverseKernel(kernel, depthwise)], { depthwise, stride: 1, padding }, shape, stride);
 };
 
 /** Each invocation sums a block of the kernel's gradient over a chunk of the pixels. A second pass adds the chunks. */
-export const convKernelGradient: Kernels['convKernelGradient'] = (dy, x, kernel, geometry) => {
-  const { depthwise, stride, padding } = geometry;
-  const [height, width, inChannels, depth] = kernel.shape;
-  if (depthwise && depth > 1) return portableKernels.convKernelGradient(dy, x, kernel, geometry);
+export const kernelGradient: Kernel<ConvGradientAttributes> = ([dy, x], { attributes }) => {
+  const { depthwise, stride, padding, shape } = attributes;
+  const [height, width, inChannels] = shape;
   const outChannels = dy.shape[3]!;
   const [inLanes, outLanes] = [lanesFor(inChannels), lanesFor(outChannels)];
   const [inVectors, outVectors] = [inChannels / inLanes, outChannels / outLanes];
@@ -58,7 +57,7 @@ export const convKernelGradient: Kernels['convKernelGradient'] = (dy, x, kernel,
   const partial = runProgram({
     key: `kernelGradient_${JSON.stringify([depthwise, stride, padding, height, width, inLanes, outLanes, blockIn, blockOut])}`,
     inputs: { x: { tensor: x, lanes: inLanes }, dy: { tensor: dy, lanes: outLanes } },
-    output: { shape: [chunks, kernel.size], lanes: outLanes },
+    output: { shape: [chunks, product(shape)], lanes: outLanes },
     workgroups: gridFor(chunks * perChunk),
     parameters: {
       count: chunks * perChunk,
@@ -96,5 +95,5 @@ export const convKernelGradient: Kernels['convKernelGradient'] = (dy, x, kernel,
       }
       ${eachSum((sum, row, v) => `result[(block * ${rows} + ${row}) * outVectors + firstOut + ${v}] = ${sum};`)}`,
   });
-  return chunks === 1 ? tf.reshape(partial, kernel.shape) : sumRows('partial', { maps: { partial } }, kernel.shape);
+  return chunks === 1 ? tf.reshape(partial, shape) : sumRows('partial', { maps: { partial } }, shape);
 };

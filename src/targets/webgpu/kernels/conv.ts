@@ -1,21 +1,28 @@
 import type * as tf from '@tensorflow/tfjs';
-import type { FusedConv } from '../../portable/kernels.js';
-import { type ConvShader, convShaderBody, convWorkgroups, DEPTHWISE_TILE, TILES } from '../conv-shader.js';
+import type { Activation } from '../../../graph/primitives/activations.js';
+import type { ConvGeometry } from '../../../graph/primitives/conv.js';
+import { type ConvShader, convShaderBody, convWorkgroups, DEPTHWISE_TILING, TILINGS } from '../conv-shader.js';
 import { lanesFor, normWgsl } from '../wgsl.js';
 import { type Program, runProgram } from './program.js';
 
-/** Convolution, bias, batch norm and activation as one dispatch. `spread` is as in `ConvShader`. */
+/** A convolution, and the steps after it that its shader takes too. A batch norm has an `epsilon`. */
+export interface FusedConv extends ConvGeometry {
+  hasBias?: boolean;
+  epsilon?: number;
+  activation?: Activation;
+}
+
+/** One dispatch. After x and the kernel come any bias, and any batch norm's vectors. `spread` is as in `ConvShader`. */
 export function runConv(
-  x: tf.Tensor,
-  { conv, bias, norm, activation }: FusedConv,
+  [x, kernel, ...vectors]: tf.Tensor[],
+  { depthwise, stride, padding, hasBias, epsilon, activation = 'linear' }: FusedConv,
   shape: number[],
   spread = 1,
 ): tf.Tensor {
-  const { kernel, depthwise, stride, padding } = conv;
   const [inChannels, outChannels] = [x.shape[3]!, shape[3]];
   const outLanes = lanesFor(outChannels);
   const inLanes = depthwise && outChannels !== inChannels ? 1 : lanesFor(inChannels);
-  const tile = depthwise ? DEPTHWISE_TILE : TILES[0];
+  const tiling = depthwise ? DEPTHWISE_TILING : TILINGS[0];
   const shader: ConvShader = {
     kernelShape: kernel.shape,
     depthwise,
@@ -25,17 +32,15 @@ export function runConv(
     activation,
     inLanes,
     outLanes,
-    tile,
+    tiling,
   };
 
   const inputs: Program['inputs'] = { x: { tensor: x, lanes: inLanes } };
-  const weights = { kernel, bias, gamma: norm?.gamma, beta: norm?.beta, mean: norm?.mean, variance: norm?.variance };
-  for (const [name, tensor] of Object.entries(weights)) {
-    if (tensor) inputs[name] = { tensor, lanes: outLanes };
-  }
+  const names = ['kernel', ...(hasBias ? ['bias'] : []), 'gamma', 'beta', 'mean', 'variance'];
+  [kernel, ...vectors].forEach((tensor, index) => (inputs[names[index]] = { tensor, lanes: outLanes }));
 
   return runProgram({
-    key: `conv_${JSON.stringify(shader)}_${norm?.epsilon}`,
+    key: `conv_${JSON.stringify(shader)}_${hasBias}_${epsilon}`,
     inputs,
     output: { shape, lanes: outLanes },
     workgroups: convWorkgroups(shader, shape[0] * shape[1] * shape[2]),
@@ -47,8 +52,8 @@ export function runConv(
         readKernel: (index) => `kernel[${index}]`,
         // Batch norm is folded here and not ahead of time, so that no copy of the weights can go stale.
         adjust: (sum, v) => {
-          const biased = bias ? `(${sum} + bias[${v}])` : sum;
-          return norm ? normWgsl(biased, norm.epsilon, (name) => `${name}[${v}]`) : biased;
+          const biased = hasBias ? `(${sum} + bias[${v}])` : sum;
+          return epsilon === undefined ? biased : normWgsl(biased, epsilon, (name) => `${name}[${v}]`);
         },
         write: (pixel, vector, value) => `result[${pixel} * ${outChannels / outLanes} + ${vector}] = ${value}`,
       }),

@@ -1,4 +1,5 @@
-import * as tf from '@tensorflow/tfjs';
+import type * as tf from '@tensorflow/tfjs';
+import { tensorOf } from '../../../graph/tfjs-core.js';
 import { largest, product } from '../../../support/numbers.js';
 import { checkBufferSize, webgpuBackend } from '../device.js';
 import { type Lanes, WORKGROUP_SIZE } from '../wgsl.js';
@@ -44,5 +45,5 @@ export function runProgram({ key, inputs, output, workgroups, parameters = {}, f
       ...Object.values(parameters).map((value) => ({ type: 'int32', data: [value] })),
     ],
   );
-  return tf.engine().makeTensorFromTensorInfo(info);
+  return tensorOf(info);
 }

@@ -1,0 +1,66 @@
+// What the library needs of a backend. Each folder beside this file holds all of one backend's code.
+import type * as tf from '@tensorflow/tfjs';
+import type { Size } from '../boxes/box.js';
+import type { RewriteRule } from '../graph/passes/rewrite.js';
+import type { Graph, Program, Session } from '../graph/program.js';
+import type { Precision } from '../support/float16.js';
+import type { Corrections } from './corrections.js';
+
+/** How a backend runs graphs op by op. It is apart from `Target`, because every layer imports it. */
+export interface EagerTarget {
+  /** Replace nodes by ones with faster kernels. The others expand, or take their portable kernel. */
+  rules: readonly RewriteRule[];
+  corrections: Corrections;
+}
+
+/** An optimised graph on one target, for one input shape. Its tensors all have rank 4. */
+export interface Executable {
+  run(input: tf.Tensor): tf.Tensor[];
+  dispose(): void;
+}
+
+export interface Device {
+  /** What really does the work, such as "CPU" or the name of a graphics card. */
+  device: string;
+  /** False for a software adapter. */
+  isGpu: boolean;
+}
+
+export const CPU: Device = { device: 'CPU', isGpu: false };
+
+export const isSoftware = (renderer: string): boolean =>
+  /llvmpipe|lavapipe|swiftshader|software|basic render|\bwarp\b/i.test(renderer);
+
+/** Where a picture goes in the frame that a model sees, and the grey around it. */
+export interface FrameLayout {
+  frame: Size;
+  resized: Size;
+  left: number;
+  top: number;
+  padValue: number;
+  antialias: boolean;
+}
+
+/** Gives each image's decoded rows. It may leave out those whose scores are all below `minScore`. */
+export type Decoder = (heads: readonly tf.Tensor[], minScore: number) => Promise<Float32Array[]>;
+
+export interface Target {
+  device(): Device;
+  /** What to try if the backend does not start. */
+  advice?: string;
+  /** Those that `compile` can store values in. The first is the default. */
+  precisions: readonly Precision[];
+  /** Lowers an optimised graph for inference, or throws `Unsupported`. */
+  compile(graph: Graph, precision: Precision): Executable | Promise<Executable>;
+  /** Lowers any program, such as a training step, or throws `Unsupported`. Without this, it runs op by op. */
+  load?(program: Program): Session;
+  /** Calls `issue`, and rejects if the device refuses its commands. Only for a device that would stay silent. */
+  checked?<T>(issue: () => T | Promise<T>): Promise<T>;
+  /** Makes a batch of one without the pixels leaving the device, if it can take the picture. */
+  letterbox?(bitmap: ImageBitmap, layout: FrameLayout): Promise<tf.Tensor> | undefined;
+  /** Decodes and filters on the device, so that only candidates are read back. */
+  decoder?(
+    levels: readonly { stride: number; anchors: readonly (readonly number[])[] }[],
+    classCount: number,
+  ): Promise<Decoder>;
+}

@@ -1,0 +1,126 @@
+// Each primitive as one of TensorFlow's ops. All have a float32 CUDA kernel in TensorFlow 2.9, the oldest that we run on.
+import type { Definition, Feature, Node } from '../../graph/feature.js';
+import { expand, on, type RewriteRule } from '../../graph/passes/rewrite.js';
+import { activate, activated, LEAKY_SLOPE } from '../../graph/primitives/activations.js';
+import { add, broadcast, divide, multiply, sqrt, step, subtract, sum } from '../../graph/primitives/arithmetic.js';
+import {
+  conv,
+  type ConvGeometry,
+  convInputGradient,
+  convKernelGradient,
+  paddingName,
+} from '../../graph/primitives/conv.js';
+import { concat, pad, reshape, reshaped, slice, split } from '../../graph/primitives/layout.js';
+import { matMul } from '../../graph/primitives/mat-mul.js';
+import { max, mean, softmax } from '../../graph/primitives/reductions.js';
+import { maxPool, resize, resizeGradient } from '../../graph/primitives/sampling.js';
+import { constantFeature } from '../../graph/primitives/sources.js';
+import { product } from '../../support/numbers.js';
+import { poolAttributes, tensorflow } from './eager.js';
+import { native, type NativeAttributes } from './native.js';
+
+const integers = (values: readonly number[], shape = [values.length]): Feature =>
+  constantFeature(shape, Int32Array.from(values));
+
+/** For an op that takes the primitive's inputs, and then any lists of integers. */
+function asOp<Attributes>(
+  primitive: Definition<Attributes>,
+  op: string,
+  lists: (node: Node<Attributes>) => (readonly number[])[] = () => [],
+  attributes?: NativeAttributes,
+): RewriteRule {
+  return on(primitive, (node) =>
+    native(op, [...node.inputs, ...lists(node).map((list) => integers(list))], node, attributes),
+  );
+}
+
+const convAttributes = (kernel: number[], geometry: ConvGeometry): NativeAttributes => ({
+  strides: [1, geometry.stride, geometry.stride, 1],
+  padding: paddingName(kernel, geometry)!.toUpperCase(),
+});
+
+const convOp = ({ depthwise }: ConvGeometry, suffix = ''): string =>
+  `${depthwise ? 'DepthwiseConv2dNative' : 'Conv2D'}${suffix}`;
+
+const ACTIVATION_OPS: Record<string, string> = { relu: 'Relu', relu6: 'Relu6', sigmoid: 'Sigmoid', tanh: 'Tanh' };
+
+/** On a CPU, oneDNN corrupts the heap for a strided 1×1 kernel with few channels. Taking the pixels first avoids it. */
+const unstride = on(convKernelGradient, ({ inputs: [dy, x], attributes }) => {
+  const { shape, stride } = attributes;
+  if (stride === 1 || shape[0] * shape[1] > 1) return undefined;
+  const pixels = maxPool.apply([x], { size: [1, 1], stride, pad: 'valid' });
+  return convKernelGradient.apply([dy, pixels], { ...attributes, stride: 1 });
+});
+
+export const lowerings: RewriteRule[] = [
+  ...tensorflow.rules,
+  expand,
+  unstride,
+  // TensorFlow would take a lone value after a convolution for its bias, and fail, unless that has rank 0.
+  on(add, (node) => {
+    const isLone = ({ sizes }: Feature): boolean => product(sizes) === 1 && product(node.sizes) > 1;
+    const [a, b] = node.inputs;
+    const [x, value] = isLone(a) ? [b, a] : [a, b];
+    return native(
+      'AddV2',
+      [x, isLone(value) && x.shape.length === node.shape.length ? reshaped(value, []) : value],
+      node,
+    );
+  }),
+  asOp(subtract, 'Sub'),
+  asOp(multiply, 'Mul'),
+  asOp(divide, 'RealDiv'),
+  asOp(sqrt, 'Sqrt'),
+  asOp(softmax, 'Softmax'),
+  asOp(sum, 'Sum', ({ attributes }) => [attributes.axes], { keep_dims: true }),
+  asOp(mean, 'Mean', ({ attributes }) => [attributes.axes], { keep_dims: true }),
+  asOp(max, 'Max', ({ attributes }) => [[attributes.axis]], { keep_dims: true }),
+  asOp(broadcast, 'BroadcastTo', ({ sizes }) => [sizes]),
+  asOp(reshape, 'Reshape', ({ sizes }) => [sizes]),
+  asOp(slice, 'Slice', ({ attributes, sizes }) => [attributes.starts as number[], sizes], { Index: 'int32' }),
+  asOp(resize, 'ResizeNearestNeighbor', ({ sizes }) => [sizes.slice(1, 3)]),
+  asOp(resizeGradient, 'ResizeNearestNeighborGrad', ({ sizes }) => [sizes.slice(1, 3)]),
+  on(step, (node) => native('Sign', [activated(node.inputs[0], 'relu')], node)),
+  on(activate, (node) =>
+    node.attributes.activation === 'leakyRelu'
+      ? native('LeakyRelu', node.inputs, node, { alpha: LEAKY_SLOPE })
+      : native(ACTIVATION_OPS[node.attributes.activation], node.inputs, node),
+  ),
+  on(pad, (node) =>
+    native('Pad', [...node.inputs, integers(node.attributes.zeros.flat(), [node.shape.length, 2])], node),
+  ),
+  on(concat, (node) =>
+    native('ConcatV2', [...node.inputs, integers([node.attributes.axis], [])], node, { N: BigInt(node.inputs.length) }),
+  ),
+  on(split, (node) => {
+    const { lengths, axis } = node.attributes;
+    const attributes = { num_split: BigInt(lengths.length), Tlen: 'int32' };
+    return native(
+      'SplitV',
+      [...node.inputs, integers(lengths), integers([axis], [])],
+      node,
+      attributes,
+      lengths.length,
+    );
+  }),
+  on(matMul, (node) =>
+    native('BatchMatMulV2', node.inputs, node, {
+      adj_x: node.attributes.transposeA,
+      adj_y: node.attributes.transposeB,
+    }),
+  ),
+  on(maxPool, (node) => native('MaxPool', node.inputs, node, poolAttributes(node.attributes))),
+  on(conv, (node) =>
+    native(convOp(node.attributes), node.inputs, node, convAttributes(node.inputs[1].sizes, node.attributes)),
+  ),
+  on(convInputGradient, (node) => {
+    const [dy, kernel] = node.inputs;
+    const op = convOp(node.attributes, 'BackpropInput');
+    return native(op, [integers(node.sizes), kernel, dy], node, convAttributes(kernel.sizes, node.attributes));
+  }),
+  on(convKernelGradient, (node) => {
+    const [dy, x] = node.inputs;
+    const op = convOp(node.attributes, 'BackpropFilter');
+    return native(op, [x, integers(node.sizes), dy], node, convAttributes(node.sizes, node.attributes));
+  }),
+];

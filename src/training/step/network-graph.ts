@@ -1,0 +1,60 @@
+// A model's forward and backward passes in training, as two stages of a program.
+import type * as tf from '@tensorflow/tfjs';
+import { traceModel } from '../../compile/trace.js';
+import { gradients } from '../../graph/autodiff.js';
+import type { Feature } from '../../graph/feature.js';
+import { withBatchStatistics } from '../../graph/passes/batch-statistics.js';
+import { minus, plus, step, times, zerosLike } from '../../graph/primitives/arithmetic.js';
+import { inputFeature, variableFeature } from '../../graph/primitives/sources.js';
+import { type Stage, Unsupported } from '../../graph/program.js';
+import { leafLayers } from '../../models/walk.js';
+import type { Optimizer } from '../optim/optimizer.js';
+
+interface Penalty {
+  l1: number;
+  l2: number;
+}
+
+/** Keras's options are named after the weights that they act on, as `gammaRegularizer` is. */
+function penaltiesOf(layer: tf.layers.Layer): [tf.LayerVariable, Penalty][] {
+  const unsupported = (reason: string): Unsupported =>
+    new Unsupported(`${layer.getClassName()} "${layer.name}" has no lowering: ${reason}`);
+  const config = layer.getConfig();
+  if (Object.keys(config).some((key) => key.endsWith('Constraint') && config[key]))
+    throw unsupported('it has a constraint');
+  const penalties = layer.weights.flatMap((weight): [tf.LayerVariable, Penalty][] => {
+    const words = weight.originalName.split('/').at(-1)!.split('_');
+    const regularizer = Object(words.map((word) => config[`${word}Regularizer`]).find(Boolean));
+    return regularizer.className === 'L1L2' ? [[weight, regularizer.config]] : [];
+  });
+  if (penalties.length !== layer.losses.length) throw unsupported('it has a loss other than an L1 or L2 penalty');
+  return penalties;
+}
+
+function withPenalty(gradient: Feature, weight: Feature, { l1, l2 }: Penalty, scale: number): Feature {
+  const byL2 = l2 ? plus(gradient, times(weight, 2 * l2 * scale)) : gradient;
+  return l1 ? plus(byL2, times(minus(step.apply([weight]), step.apply([times(weight, -1)])), l1 * scale)) : byL2;
+}
+
+/** Throws `Unsupported` unless every layer can be traced. */
+export function networkStages(
+  model: tf.LayersModel,
+  imageShape: number[],
+  optimizer: Optimizer,
+): { forward: Stage; backward: Stage } {
+  const { input, outputs } = traceModel(model, imageShape, true);
+  const penalties = new Map(leafLayers(model).flatMap(penaltiesOf));
+  const trainable = new Set(model.trainableWeights);
+  const forward = { inputs: [input], ...withBatchStatistics(outputs, (gamma) => trainable.has(gamma)) };
+
+  const headGradients = outputs.map(({ shape }) => inputFeature(shape));
+  const found = gradients(forward.outputs, headGradients, [...trainable].map(variableFeature));
+  const byWeight = new Map([...trainable].map((weight, index) => [weight, found[index]]));
+  const updates = optimizer.accumulate((weight) => {
+    const gradient = byWeight.get(weight) ?? zerosLike(variableFeature(weight));
+    const penalty = penalties.get(weight);
+    // The detection loss is a sum over the batch, so a penalty counts once for each image too.
+    return penalty ? withPenalty(gradient, variableFeature(weight), penalty, imageShape[0]) : gradient;
+  });
+  return { forward, backward: { inputs: headGradients, outputs: [], updates } };
+}

@@ -1,0 +1,136 @@
+// A training step is a program of three stages: forward, backward and update. The loss comes between the first two, on
+// the host, since assigning labels needs the heads' values there anyway.
+import * as tf from '@tensorflow/tfjs';
+import { sizeOf } from '../../boxes/box.js';
+import type { Scene } from '../../data/augment.js';
+import { stackImages } from '../../data/image.js';
+import { inputFeature } from '../../graph/primitives/sources.js';
+import { type Program, type Session, Unsupported } from '../../graph/program.js';
+import { readHeads } from '../../heads/anchor/decode.js';
+import { detectionLoss, type LossTerms } from '../../heads/anchor/detection-loss.js';
+import { describeDetector, type HeadLevel, headsOf } from '../../models/detector-info.js';
+import { DataError, OptionError } from '../../support/errors.js';
+import { currentTarget, withDeviceErrors } from '../../targets/index.js';
+import { EagerSession } from '../../targets/portable/run.js';
+import type { WeightValues } from '../../weights/model-weights.js';
+import type { TrainSettings } from '../config/settings.js';
+import { Optimizer } from '../optim/optimizer.js';
+import type { PlannedStep } from '../optim/schedule.js';
+import type { OptimizerState } from '../optim/state.js';
+import { RATE_NAMES } from '../optim/update-rules.js';
+import { networkStages } from './network-graph.js';
+import { TapeSession } from './tape.js';
+
+/** The stages that fetch and replace each kind of state. */
+function accessStages(states: Record<string, OptimizerState>): Program {
+  const program: Program = {};
+  for (const [name, { variables }] of Object.entries(states)) {
+    const inputs = variables.map(({ shape }) => inputFeature(shape));
+    program[`read ${name}`] = { inputs: [], outputs: variables };
+    program[`write ${name}`] = { inputs, outputs: [], updates: new Map(variables.map((one, at) => [one, inputs[at]])) };
+  }
+  return program;
+}
+
+/** Owns the optimiser's state. While it lives, `read` and `write` reach the weights, and the model's own may be stale. */
+export class TrainStep {
+  /** Why the step runs op by op, if it does. */
+  fallbackReason?: string;
+  private readonly optimizer: Optimizer;
+  private readonly session: Session;
+  private readonly levels: HeadLevel[];
+
+  constructor(
+    model: tf.LayersModel,
+    private readonly settings: TrainSettings,
+  ) {
+    if (model.trainableWeights.length === 0) throw new OptionError('train: every weight of the model is frozen.');
+    this.levels = describeDetector(model).levels;
+    const outputWeights = headsOf(model).flatMap((head) => head.weights);
+    this.optimizer = new Optimizer(model, settings.optimizer, settings.weightDecay, outputWeights);
+    try {
+      this.session = this.load(model);
+    } catch (error) {
+      this.optimizer.dispose();
+      throw error;
+    }
+  }
+
+  /** All that it remembers: 'weights', 'average', and the optimiser's own. */
+  get states(): Record<string, OptimizerState> {
+    return this.optimizer.states;
+  }
+
+  /** Runs the forward pass, which updates the batch norms' statistics, and reads the heads. */
+  forward(scenes: readonly Scene[]): ReturnType<typeof readHeads> {
+    const { values, shape } = stackImages(scenes.map(({ image }) => image));
+    return withDeviceErrors(() => {
+      const heads = tf.tidy(() => this.session.run('forward', [tf.tensor(values, shape)]));
+      return readHeads(heads, this.levels).finally(() => tf.dispose(heads));
+    });
+  }
+
+  /** Learns from one batch, and returns the loss from before the update. */
+  async run(scenes: readonly Scene[], { rates, updates }: PlannedStep): Promise<LossTerms> {
+    const heads = await this.forward(scenes);
+    const targets = scenes.map(({ objects }) => objects);
+    const { box, obj, cls, total, gradients } = detectionLoss(heads, targets, this.settings.loss);
+    if (!Number.isFinite(total)) throw new DataError(`train: the loss became ${total}. Try a lower learningRate.`);
+
+    const learn = (): void => {
+      const headGradients = heads.map(({ rows, columns, anchors, fields }, level) =>
+        tf.tensor(gradients[level], [scenes.length, rows, columns, anchors.length * fields]),
+      );
+      this.session.run('backward', headGradients);
+      if (updates)
+        this.session.run(
+          'update',
+          RATE_NAMES.map((name) => tf.scalar(rates[name])),
+        );
+    };
+    await withDeviceErrors(() => tf.tidy(learn));
+    return { box, obj, cls };
+  }
+
+  read(state: string): Promise<WeightValues> {
+    const tensors = this.session.run(`read ${state}`, []);
+    return this.states[state].unpack(tensors).finally(() => tf.dispose(tensors));
+  }
+
+  write(state: string, values: WeightValues): void {
+    tf.tidy(() => this.session.run(`write ${state}`, this.states[state].pack(values)));
+  }
+
+  dispose(): void {
+    this.session.dispose();
+    this.optimizer.dispose();
+  }
+
+  /** The fastest way to run the step that the model and the backend allow. */
+  private load(model: tf.LayersModel): Session {
+    const { compile, imageSize, batchSize } = this.settings;
+    const { load } = currentTarget();
+    if (!compile) this.fallbackReason = 'compile is false';
+    else if (!load) this.fallbackReason = 'only the tensorflow backend compiles training';
+
+    const { height, width } = sizeOf(imageSize);
+    const others = { update: this.optimizer.update(), ...accessStages(this.states) };
+    const network = this.attempt(() => networkStages(model, [batchSize, height, width, 3], this.optimizer));
+    if (!network) return new TapeSession(model, this.optimizer, others);
+    const program = { ...network, ...others };
+    const compiled = this.fallbackReason ? undefined : this.attempt(() => load!(program));
+    // A compiled session has its own copy of the state.
+    if (compiled) this.optimizer.dispose();
+    return compiled ?? new EagerSession(program);
+  }
+
+  private attempt<T>(lower: () => T): T | undefined {
+    try {
+      return lower();
+    } catch (error) {
+      if (!(error instanceof Unsupported)) throw error;
+      this.fallbackReason ??= error.message;
+      return undefined;
+    }
+  }
+}
