@@ -67,7 +67,7 @@ export type { HostTensor } from './weights/arrays.js';
 export type { Augmentation } from './data/augment.js';
 export type { Metrics } from './metrics/summarize.js';
 export { evaluate, type EvaluateOptions, type Evaluation } from './training/evaluate.js';
-export { historyToCsv } from './training/checkpoint/history-csv.js';
+export { historyToCsv } from './training/checkpoint/run-reports.js';
 export type { LossTerms } from './heads/anchor/detection-loss.js';
 export type { LossSettings } from './heads/anchor/settings.js';
 export type { EpochReport, StepReport, TrainResult } from './training/loop/reports.js';
@@ -76,7 +76,7 @@ export type { TrainOptions } from './training/config/options.js';
 export { train } from './training/train.js';
 
 export { ablate, type Study } from './ablation/ablate.js';
-export type { AblateOptions, Job, ModelFactory } from './ablation/plan.js';
+export type { AblateOptions, Job, ModelFactory } from './ablation/study-jobs.js';
 export { studies } from './ablation/studies.js';
 export type { Spread, StudyRow } from './ablation/summary.js';
 

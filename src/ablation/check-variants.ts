@@ -4,21 +4,22 @@ import { type ImageSize, sizeOf } from '../boxes/box.js';
 import { classMatcher } from '../data/class-matching.js';
 import { checkSamples } from '../data/dataset.js';
 import { updateMetadata } from '../models/metadata.js';
+import { OptionError } from '../support/errors.js';
 import { show } from '../support/options.js';
 import type { TrainOptions } from '../training/config/options.js';
 import { prepareData } from '../training/config/prepare-data.js';
 import { type LearningSettings, learningSettings, readTrainOptions } from '../training/config/settings.js';
 import { freezeLayers } from '../training/loop/freeze.js';
-import type { Plan, ScoredSplit } from './plan.js';
+import type { ScoredSplit, StudyJobs } from './study-jobs.js';
 
 export async function withModel<T>(
-  plan: Plan,
+  jobs: StudyJobs,
   name: string,
   seed: number,
   use: (model: tf.LayersModel) => T | Promise<T>,
 ): Promise<T> {
-  plan.trainOptions.signal?.throwIfAborted();
-  const model = await plan.build(name, seed);
+  jobs.trainOptions.signal?.throwIfAborted();
+  const model = await jobs.build(name, seed);
   try {
     return await use(model);
   } finally {
@@ -26,7 +27,7 @@ export async function withModel<T>(
   }
 }
 
-export function settingsOf({ data }: Plan, model: tf.LayersModel, options: TrainOptions): LearningSettings {
+export function settingsOf({ data }: StudyJobs, model: tf.LayersModel, options: TrainOptions): LearningSettings {
   return learningSettings(readTrainOptions({ ...options, seed: 0 }, model, data.train?.length));
 }
 
@@ -36,41 +37,41 @@ export interface CheckedVariant {
   hasFixedSize: boolean;
 }
 
-/** Makes the refusals of `train` and `evaluate`, and freezes what the options say. */
-export function checkVariant(plan: Plan, split: ScoredSplit, name: string, model: tf.LayersModel): CheckedVariant {
-  const { classes } = plan.data;
-  const settings = settingsOf(plan, model, plan.trainOptions);
-  prepareData(model, plan.data, settings);
+/** Runs the checks of `train` and `evaluate`, and freezes the layers that the options name. */
+export function checkVariant(jobs: StudyJobs, split: ScoredSplit, name: string, model: tf.LayersModel): CheckedVariant {
+  const { classes } = jobs.data;
+  const settings = settingsOf(jobs, model, jobs.trainOptions);
+  prepareData(model, jobs.data, settings);
   const listName = `data.${split.name}`;
   checkSamples(classMatcher(split.samples, classes).match(split.samples, listName), classes.length, listName);
   freezeLayers(model, settings.freeze);
   return { name, settings, hasFixedSize: model.inputs[0].shape[1] !== null };
 }
 
-/** Loaded weights bring their size with them, which must not pass for a gain. */
+/** A loaded model has its own default image size, and a gain from a larger one must not be taken for a better design. */
 export function checkSizes(variants: readonly CheckedVariant[]): void {
   const [first, ...rest] = variants.filter(({ hasFixedSize }) => !hasFixedSize);
   const sides = ({ settings }: CheckedVariant): string => show(sizeOf(settings.imageSize));
   const other = rest.find((variant) => sides(variant) !== sides(first));
   if (!other) return;
   const [a, b] = [first, other].map(({ name, settings }) => `${name} at ${show(settings.imageSize)}`);
-  throw new Error(`ablate: it would train ${a}, and ${b}. Give imageSize.`);
+  throw new OptionError(`ablate: it would train ${a}, and ${b}. Give imageSize.`);
 }
 
-export async function checkVariants(plan: Plan, split: ScoredSplit): Promise<void> {
+export async function checkVariants(jobs: StudyJobs, split: ScoredSplit): Promise<void> {
   const checked: CheckedVariant[] = [];
-  for (const name of plan.variants)
-    checked.push(await withModel(plan, name, plan.seeds[0], (model) => checkVariant(plan, split, name, model)));
+  for (const name of jobs.variants)
+    checked.push(await withModel(jobs, name, jobs.seeds[0], (model) => checkVariant(jobs, split, name, model)));
   checkSizes(checked);
 }
 
 /** Makes each variant's default size the one that it began with, and a new variant's that of the others. */
-export function withStoredSizes(plan: Plan, sizes: readonly (ImageSize | undefined)[]): Plan {
+export function withStoredSizes(jobs: StudyJobs, sizes: readonly (ImageSize | undefined)[]): StudyJobs {
   async function build(name: string, seed: number): Promise<tf.LayersModel> {
-    const model = await plan.build(name, seed);
-    const imageSize = sizes[plan.variants.indexOf(name)] ?? sizes.find(Boolean);
+    const model = await jobs.build(name, seed);
+    const imageSize = sizes[jobs.variants.indexOf(name)] ?? sizes.find(Boolean);
     if (imageSize) updateMetadata(model, { imageSize });
     return model;
   }
-  return { ...plan, build };
+  return { ...jobs, build };
 }

@@ -1,6 +1,7 @@
 import { MetricsAccumulator } from '../metrics/accumulator.js';
 import type { ProtocolName } from '../metrics/protocols.js';
 import { BOX_STRIDE, type BoxList, CROWD, DIFFICULT } from '../metrics/records.js';
+import type { ErrorFields } from '../support/errors.js';
 import type { EpochReport } from '../training/loop/reports.js';
 
 /** Of a study's files. Format 2 added failures, the pictures' hashes, and each seed's graph and starting weights. */
@@ -35,11 +36,13 @@ export interface JobResult {
   images: StoredImage[];
 }
 
-/** A job that ended in an error of its own, as when it diverged. */
+/** A job that ended in an error, as when it diverged. */
 export interface JobFailure {
   variant: string;
   seed: number;
   message: string;
+  /** Absent if the error was not one of ours. */
+  fields?: ErrorFields;
 }
 
 export type Outcome = JobResult | JobFailure;

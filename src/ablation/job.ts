@@ -5,12 +5,12 @@ import { framePixels } from '../detect/frames.js';
 import { describeDetector } from '../models/detector-info.js';
 import { modulesOf } from '../models/parts.js';
 import { profile } from '../models/profile.js';
-import { messageOf, StorageError } from '../support/errors.js';
+import { fieldsOf, messageOf, StorageError } from '../support/errors.js';
 import type { Folder } from '../support/host.js';
 import { evaluate } from '../training/evaluate.js';
 import { train, trainIn } from '../training/train.js';
 import { FORMAT_VERSION, type JobResult, type Outcome, storeImages } from './job-result.js';
-import type { Job, Plan, ScoredSplit } from './plan.js';
+import type { Job, ScoredSplit, StudyJobs } from './study-jobs.js';
 
 const TIMED_FRAMES = 21;
 
@@ -38,11 +38,16 @@ function fileBytes(model: tf.LayersModel): number {
   return 2 * model.countParams() + topology.length;
 }
 
-async function trainAndScore(plan: Plan, split: ScoredSplit, { variant, seed }: Job, run?: Folder): Promise<JobResult> {
-  const { data, protocol } = plan;
-  const options = { ...plan.trainOptions, seed, ...(run && { folder: run.path, resume: true }) };
+async function trainAndScore(
+  jobs: StudyJobs,
+  split: ScoredSplit,
+  { variant, seed }: Job,
+  run?: Folder,
+): Promise<JobResult> {
+  const { data, protocol } = jobs;
+  const options = { ...jobs.trainOptions, seed, ...(run && { folder: run.path, resume: true }) };
   const { compile, signal, maxDetections } = options;
-  const model = await plan.build(variant, seed);
+  const model = await jobs.build(variant, seed);
   try {
     const { bestEpoch, history, warnings } = await (run
       ? trainIn(run, model, data, options, { withPictures: false })
@@ -73,10 +78,10 @@ async function trainAndScore(plan: Plan, split: ScoredSplit, { variant, seed }: 
 }
 
 /**
- * Trains and scores one variant with one seed. With a folder, it goes on from any checkpoint there. It throws only for
- * what is no fault of the job's: the signal, the disk, a lost claim or a callback.
+ * Trains and scores one variant with one seed. With a folder, it goes on from any checkpoint there. It returns the
+ * job's own errors as a failure, and throws those that concern the whole study: the signal, the disk, a lost claim or a callback.
  */
-export async function runJob(plan: Plan, split: ScoredSplit, job: Job, run?: Folder): Promise<Outcome> {
+export async function runJob(jobs: StudyJobs, split: ScoredSplit, job: Job, run?: Folder): Promise<Outcome> {
   let isFromCallback = false;
   const watched =
     <Report>(callback?: (report: Report) => unknown) =>
@@ -85,15 +90,15 @@ export async function runJob(plan: Plan, split: ScoredSplit, job: Job, run?: Fol
       await callback?.(report);
       isFromCallback = false;
     };
-  const { onStep, onEpoch, signal } = plan.trainOptions;
-  const trainOptions = { ...plan.trainOptions, onStep: watched(onStep), onEpoch: watched(onEpoch) };
+  const { onStep, onEpoch, signal } = jobs.trainOptions;
+  const trainOptions = { ...jobs.trainOptions, onStep: watched(onStep), onEpoch: watched(onEpoch) };
   try {
     signal?.throwIfAborted();
-    await watched(plan.onJob)({ ...job });
-    return await trainAndScore({ ...plan, trainOptions }, split, job, run);
+    await watched(jobs.onJob)({ ...job });
+    return await trainAndScore({ ...jobs, trainOptions }, split, job, run);
   } catch (error) {
-    // Without a folder, the finished jobs would be lost with the study, so a callback fails only its own.
+    // Without a folder, the finished jobs would be lost with the study, so a callback's error fails only its job.
     if (signal?.aborted || error instanceof StorageError || (isFromCallback && run)) throw error;
-    return { ...job, message: messageOf(error) };
+    return { ...job, message: messageOf(error), fields: fieldsOf(error) };
   }
 }

@@ -3,9 +3,9 @@ import { plotF1Curve, plotPrCurve } from '../metrics/plots/curves.js';
 import { type EpochFigures, plotLoss, plotMap } from '../metrics/plots/history.js';
 import { groupBy } from '../support/collections.js';
 import { messageOf } from '../support/errors.js';
-import { element, escape } from '../support/markup.js';
 import { mean } from '../support/numbers.js';
-import { describeJob, type Job, type ScoredSplit } from './plan.js';
+import { element, escape } from '../support/text.js';
+import { describeJob, type Job, type ScoredSplit } from './study-jobs.js';
 import type { StudyRow } from './summary.js';
 import type { TableCells } from './tables.js';
 
@@ -65,7 +65,7 @@ function tableOf({ headings, body }: TableCells): string {
   );
 }
 
-/** The table matters more than a plot. */
+/** A plot that cannot be drawn is replaced by a note, so that the report keeps its table. */
 function plotOrNote(plot: () => string): string {
   try {
     return plot();

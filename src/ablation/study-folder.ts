@@ -1,13 +1,12 @@
 // study.json                      what all variants share
 // <variant>/variant.json          its settings, layers, graphs and starting weights
 // <variant>/seed-<n>/result.json  one job's result, or failure.json, beside the `run` folder of its training
-import { messageOf } from '../support/errors.js';
-import { checkFormatVersion } from '../support/format-version.js';
+import { checkFormatVersion, FileError, messageOf } from '../support/errors.js';
 import type { Folder } from '../support/host.js';
 import { FORMAT_VERSION, isFailure, type JobFailure, type JobResult, type Outcome } from './job-result.js';
-import { describeJob, type Job } from './plan.js';
 import { sharedDifference, type SharedIdentity, type StudyIdentity } from './study-identity.js';
-import { variantDifference, type VariantIdentity, withNewStarts } from './variant-identity.js';
+import { describeJob, type Job } from './study-jobs.js';
+import { variantDifference, type VariantIdentity, withNewSeeds } from './variant-identity.js';
 
 const STUDY_FILE = 'study.json';
 const VARIANT_FILE = 'variant.json';
@@ -20,7 +19,7 @@ export const REPORT_FILES = {
   'report.html': 'html',
 } as const;
 
-/** Any name becomes one folder's, and no two names the same. */
+/** Escapes a variant's name so that it is a valid folder name, and different for each variant. */
 const folderName = (variant: string): string =>
   variant.replace(/[^\p{L}\p{N}-]/gu, (sign) => (sign === ' ' ? '_' : `%${sign.codePointAt(0)!.toString(16)}%`));
 
@@ -29,7 +28,7 @@ async function readJson<Content>(
   folder: Folder,
   name: string,
   key: keyof Content,
-  cure = '',
+  remedy = '',
 ): Promise<Content | undefined> {
   const bytes = await folder.read(name);
   if (!bytes) return undefined;
@@ -39,8 +38,9 @@ async function readJson<Content>(
     if (!json.formatVersion || json[key] == null) throw new SyntaxError('it was not written by a study');
     return json;
   } catch (cause) {
-    const advice = cause instanceof SyntaxError ? cure : '';
-    throw new Error(`${folder.path}/${name}: cannot be read (${messageOf(cause)}).${advice}`, { cause });
+    const advice = cause instanceof SyntaxError ? remedy : '';
+    const file = `${folder.path}/${name}`;
+    throw new FileError(`${file}: cannot be read (${messageOf(cause)}).${advice}`, { file, cause });
   }
 }
 
@@ -52,15 +52,18 @@ const writeJson = (folder: Folder, name: string, content: object, indent?: numbe
 
 function refuseIf(folder: Folder, difference: string | undefined): void {
   if (!difference) return;
-  throw new Error(
+  throw new FileError(
     `ablate: results would not be comparable with those in ${folder.path}, since ${difference}. Use another folder.`,
+    { file: folder.path },
   );
 }
 
-/** Files without their record are someone else's, or results of which nobody knows how they were made. */
+/** Without the file that describes them, files are someone else's, or results with unknown settings. */
 function refuseUnrecorded(folder: Folder, record: string, names: string[]): void {
   if (names.length > 0)
-    throw new Error(`ablate: ${folder.path} holds ${names.join(', ')}, but no ${record}. Use another folder.`);
+    throw new FileError(`ablate: ${folder.path} holds ${names.join(', ')}, but no ${record}. Use another folder.`, {
+      file: folder.path,
+    });
 }
 
 export class JobFolder {
@@ -77,12 +80,14 @@ export class JobFolder {
   }
 
   async read(job: Job): Promise<Outcome | undefined> {
-    const cure = ' Delete it, and the job goes on from its checkpoint.';
+    const remedy = ' Delete it, and the job goes on from its checkpoint.';
     const outcome =
-      (await readJson<JobResult>(this.folder, RESULT_FILE, 'images', cure)) ??
-      (await readJson<JobFailure>(this.folder, FAILURE_FILE, 'message', cure));
+      (await readJson<JobResult>(this.folder, RESULT_FILE, 'images', remedy)) ??
+      (await readJson<JobFailure>(this.folder, FAILURE_FILE, 'message', remedy));
     if (outcome && (outcome.variant !== job.variant || outcome.seed !== job.seed))
-      throw new Error(`ablate: ${this.folder.path} holds the outcome of ${describeJob(outcome)}.`);
+      throw new FileError(`ablate: ${this.folder.path} holds the outcome of ${describeJob(outcome)}.`, {
+        file: this.folder.path,
+      });
     return outcome;
   }
 
@@ -128,7 +133,7 @@ export class StudyFolder {
     }, signal);
   }
 
-  /** Gives what must be written, if anything. Format 1 takes what it lacks from this call. */
+  /** Gives what must be written, if anything. A record in format 1 is rewritten, with the fields that it lacks. */
   private async checkShared(study: StudyIdentity): Promise<SharedIdentity | undefined> {
     const stored = await this.readShared();
     if (stored) {
@@ -149,7 +154,7 @@ export class StudyFolder {
     const stored = await this.readVariant(current.name);
     if (stored) {
       refuseIf(folder, variantDifference(stored, current));
-      return withNewStarts(stored, current);
+      return withNewSeeds(stored, current);
     }
     refuseUnrecorded(
       folder,

@@ -3,18 +3,23 @@ import type * as tf from '@tensorflow/tfjs';
 import type { Sample } from '../data/dataset.js';
 import type { ProtocolName } from '../metrics/protocols.js';
 import { mapValues } from '../support/collections.js';
+import { asStored, firstDifference } from '../training/checkpoint/compare.js';
 import {
   describeSamples,
   identifyPictures,
   type Pictures,
   picturesDifference,
 } from '../training/checkpoint/data-identity.js';
-import { asStored, firstDifference } from '../training/checkpoint/difference.js';
 import { comparable, describeLayers } from '../training/checkpoint/identity.js';
 import type { LearningSettings } from '../training/config/settings.js';
 import { type CheckedVariant, checkSizes, checkVariant, settingsOf, withModel } from './check-variants.js';
-import type { Plan, ScoredSplit } from './plan.js';
-import { commonStart, identifyStart, type Start, type VariantIdentity } from './variant-identity.js';
+import type { ScoredSplit, StudyJobs } from './study-jobs.js';
+import {
+  commonInitialState,
+  identifyInitialState,
+  type InitialState,
+  type VariantIdentity,
+} from './variant-identity.js';
 
 /** What all variants share. */
 export interface SharedIdentity {
@@ -39,13 +44,13 @@ export const splitOf = ({ scoredOn, data }: SharedIdentity): ScoredSplit['name']
 
 /** The options that mean something else for this model than those that the study began with. */
 function changedOptions(
-  plan: Plan,
+  jobs: StudyJobs,
   model: tf.LayersModel,
   settings: LearningSettings,
   stored: SharedIdentity,
 ): string[] {
   const given = mapValues(stored.options, (json) => JSON.parse(json));
-  const before = comparable(settingsOf(plan, model, given));
+  const before = comparable(settingsOf(jobs, model, given));
   const now = comparable(settings);
   return Object.keys(now).filter((key) => firstDifference(before[key], now[key]));
 }
@@ -56,52 +61,52 @@ interface Stored {
 }
 
 /** Builds each variant with each seed, and twice if its own code may draw random weights. */
-export async function identifyStudy(plan: Plan, split: ScoredSplit, stored: Stored): Promise<StudyIdentity> {
+export async function identifyStudy(jobs: StudyJobs, split: ScoredSplit, stored: Stored): Promise<StudyIdentity> {
   const changed = new Set<string>();
   const checked: CheckedVariant[] = [];
   const variants: VariantIdentity[] = [];
-  for (const [index, name] of plan.variants.entries()) {
+  for (const [index, name] of jobs.variants.entries()) {
     // The seed that it began with is always compared, so that new seeds cannot hide a change.
-    const seeds = new Set([stored.variants[index]?.starts?.[0].seed ?? plan.seeds[0], ...plan.seeds]);
+    const seeds = new Set([stored.variants[index]?.starts?.[0].seed ?? jobs.seeds[0], ...jobs.seeds]);
     let identity: VariantIdentity | undefined;
-    const describe = (seed: number): Promise<Start> =>
-      withModel(plan, name, seed, (model) => {
+    const describe = (seed: number): Promise<InitialState> =>
+      withModel(jobs, name, seed, (model) => {
         if (!identity) {
-          checked.push(checkVariant(plan, split, name, model));
+          checked.push(checkVariant(jobs, split, name, model));
           const { settings } = checked[index];
-          for (const key of stored.shared ? changedOptions(plan, model, settings, stored.shared) : []) changed.add(key);
+          for (const key of stored.shared ? changedOptions(jobs, model, settings, stored.shared) : []) changed.add(key);
           identity = { name, settings: asStored(settings, ['seed']), layers: describeLayers(model) };
         }
-        return identifyStart(model, seed, identity.settings.imageSize!);
+        return identifyInitialState(model, seed, identity.settings.imageSize!);
       });
-    const starts: Start[] = [];
+    const starts: InitialState[] = [];
     for (const seed of seeds) {
       const start = await describe(seed);
-      starts.push(plan.hasOwnCode(name) ? commonStart(start, await describe(seed)) : start);
+      starts.push(jobs.hasOwnCode(name) ? commonInitialState(start, await describe(seed)) : start);
     }
     variants.push({ ...identity!, starts });
   }
 
   if (!stored.variants.some(Boolean)) checkSizes(checked);
 
-  // Other words for the same settings are no difference.
+  // An option that is written differently, but gives the same settings, keeps its stored form.
   const options = mapValues({ ...variants[0].settings, seed: null }, (_, key) =>
     stored.shared && !changed.has(key)
       ? (stored.shared.options[key] ?? 'null')
-      : JSON.stringify(asStored(Reflect.get(plan.trainOptions, key))),
+      : JSON.stringify(asStored(Reflect.get(jobs.trainOptions, key))),
   );
-  const { classes, train, val = [] } = plan.data;
+  const { classes, train, val = [] } = jobs.data;
   const splits = { train, val, [split.name]: split.samples };
   const pictures: Record<string, Pictures> = {};
   for (const [name, samples] of Object.entries(splits))
-    pictures[name] = await identifyPictures(samples, plan.trainOptions.signal);
+    pictures[name] = await identifyPictures(samples, jobs.trainOptions.signal);
   const data = {
     classes,
     train: await describeSamples(train),
     val: await describeSamples(val),
     scored: await describeSamples(split.samples),
   };
-  return { shared: { options, protocol: plan.protocol, data, scoredOn: split.name, pictures }, variants, splits };
+  return { shared: { options, protocol: jobs.protocol, data, scoredOn: split.name, pictures }, variants, splits };
 }
 
 export async function sharedDifference(

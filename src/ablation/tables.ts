@@ -1,7 +1,6 @@
 import type { Difference } from '../metrics/bootstrap.js';
 import { groupBy } from '../support/collections.js';
-import { type Cell, toCsv } from '../support/csv.js';
-import { printable } from '../support/text.js';
+import { type Cell, printable, toCsv } from '../support/text.js';
 import type { JobFailure } from './job-result.js';
 import type { Spread, StudyRow, StudyTable } from './summary.js';
 

@@ -3,7 +3,7 @@ import type * as tf from '@tensorflow/tfjs';
 import type { ImageSize } from '../boxes/box.js';
 import { leafLayers } from '../models/walk.js';
 import { keysOf } from '../training/checkpoint/checkpoint.js';
-import { firstDifference } from '../training/checkpoint/difference.js';
+import { firstDifference, isClose, type Sketch, sketchOf } from '../training/checkpoint/compare.js';
 import {
   graphDifference,
   type GraphIdentity,
@@ -11,7 +11,6 @@ import {
   withoutRandomProbes,
 } from '../training/checkpoint/graph-identity.js';
 import { comparable } from '../training/checkpoint/identity.js';
-import { isClose, type Sketch, sketchOf } from '../training/checkpoint/sketch.js';
 import type { LearningOptions } from '../training/config/options.js';
 import { readValues } from '../weights/model-weights.js';
 
@@ -19,7 +18,7 @@ import { readValues } from '../weights/model-weights.js';
 const WEIGHT_TOLERANCE = 1e-4;
 
 /** What one job starts from. */
-export interface Start {
+export interface InitialState {
   seed: number;
   graph: GraphIdentity;
   /** By <layer's position>/<path>. Null for a weight that the seed does not fix. */
@@ -29,13 +28,17 @@ export interface Start {
 export interface VariantIdentity {
   name: string;
   settings: LearningOptions;
-  /** Those of the first start. */
+  /** As built with the first seed. */
   layers: unknown[];
-  /** Absent in format 1. */
-  starts?: Start[];
+  /** One for each seed. Absent in format 1. */
+  starts?: InitialState[];
 }
 
-export async function identifyStart(model: tf.LayersModel, seed: number, imageSize: ImageSize): Promise<Start> {
+export async function identifyInitialState(
+  model: tf.LayersModel,
+  seed: number,
+  imageSize: ImageSize,
+): Promise<InitialState> {
   const keys = keysOf(model);
   const values = await readValues(leafLayers(model).flatMap((layer) => layer.weights));
   const weights = Object.fromEntries([...values].map(([weight, array]) => [keys.get(weight), sketchOf(array)]));
@@ -43,7 +46,7 @@ export async function identifyStart(model: tf.LayersModel, seed: number, imageSi
 }
 
 /** What two builds with one seed agree on. The rest is drawn at random, and would differ in every call. */
-export function commonStart(one: Start, other: Start): Start {
+export function commonInitialState(one: InitialState, other: InitialState): InitialState {
   const weights = Object.entries(one.weights).map(([key, sketch]) => [
     key,
     isSameWeight(sketch, other.weights[key]) ? sketch : null,
@@ -58,7 +61,7 @@ export function commonStart(one: Start, other: Start): Start {
 const isSameWeight = (a?: Sketch | null, b?: Sketch | null): boolean =>
   a && b ? isClose(a, b, WEIGHT_TOLERANCE) : !a && !b;
 
-function weightsDifference(stored: Start, { seed, graph, weights }: Start): string | undefined {
+function weightsDifference(stored: InitialState, { seed, graph, weights }: InitialState): string | undefined {
   const changed = Object.keys(stored.weights).filter((key) => !isSameWeight(stored.weights[key], weights[key]));
   if (changed.length === 0) return undefined;
   const [position, ...path] = changed[0].split('/');
@@ -81,7 +84,7 @@ export function variantDifference(stored: VariantIdentity, current: VariantIdent
 }
 
 /** `stored` with the seeds that are new in `current`, or undefined if there are none. */
-export function withNewStarts(stored: VariantIdentity, current: VariantIdentity): VariantIdentity | undefined {
+export function withNewSeeds(stored: VariantIdentity, current: VariantIdentity): VariantIdentity | undefined {
   const known = stored.starts ?? [];
   const added = current.starts!.filter(({ seed }) => !known.some((start) => start.seed === seed));
   return added.length > 0 ? { ...stored, starts: [...known, ...added] } : undefined;

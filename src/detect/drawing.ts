@@ -1,8 +1,7 @@
 import type { Size } from '../boxes/box.js';
 import { classColour } from '../data/image.js';
-import { element, escape } from '../support/markup.js';
 import { clamp } from '../support/numbers.js';
-import { printable, shorten, widthInEms } from '../support/text.js';
+import { element, escape, printable, shorten, widthInEms } from '../support/text.js';
 import type { Detection } from './detector.js';
 
 /** How detections are drawn. */

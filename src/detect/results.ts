@@ -1,4 +1,4 @@
-import { toCsv } from '../support/csv.js';
+import { toCsv } from '../support/text.js';
 import type { Detection } from './detector.js';
 
 /** How many there are of each class. With `classes`, those that were not found are there too, as 0. */

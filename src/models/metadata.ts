@@ -1,7 +1,7 @@
 // Kept in the model's user-defined metadata, the one part of a saved model whose strings keep their case.
 import type * as tf from '@tensorflow/tfjs';
 import type { ImageSize } from '../boxes/box.js';
-import { checkFormatVersion } from '../support/format-version.js';
+import { checkFormatVersion } from '../support/errors.js';
 
 export const FORMAT_VERSION = 2;
 const KEY = 'tfjsDetectionLayers';

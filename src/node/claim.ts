@@ -39,13 +39,13 @@ export interface ClaimOptions {
   signal?: AbortSignal;
 }
 
-interface Sighting extends Owner {
+interface ClaimRecord extends Owner {
   staging: string;
   heartbeat: number;
 }
 
-/** Undefined if the claim is gone, or was damaged in a crash: a live one is whole before it can be seen. */
-async function lookAt(staging: string): Promise<Sighting | undefined> {
+/** Undefined if the claim is gone, or was damaged in a crash: a live claim's file is complete before its rename shows it. */
+async function readClaim(staging: string): Promise<ClaimRecord | undefined> {
   // Opened, since NFS may answer a mere `stat` from its cache.
   const file = await open(join(staging, OWNER_FILE)).catch(ignoring('ENOENT', 'ENOTDIR', 'ESTALE'));
   try {
@@ -58,17 +58,17 @@ async function lookAt(staging: string): Promise<Sighting | undefined> {
 }
 
 /** False for a claim that came here with a copy of its folder. */
-async function isOriginal(staging: string, owner: Sighting): Promise<boolean> {
+async function isOriginal(staging: string, owner: ClaimRecord): Promise<boolean> {
   const [here, there] = await Promise.all([staging, owner.staging].map((path) => stat(path).catch(() => undefined)));
   return here?.ino === there?.ino;
 }
 
 /** Watches a claim until it is over, or, without `wait`, until its owner shows that it lives. */
-async function isOver(staging: string, { wait, signal }: ClaimOptions): Promise<boolean> {
+async function hasEnded(staging: string, { wait, signal }: ClaimOptions): Promise<boolean> {
   let last: { heartbeat: number; seen: number } | undefined;
   for (; ; await setTimeout(POLL_MS)) {
     signal?.throwIfAborted();
-    const owner = await lookAt(staging);
+    const owner = await readClaim(staging);
     const running = owner && isRunning(owner);
     if (!owner || running === false) return true;
 
@@ -84,7 +84,7 @@ async function isOver(staging: string, { wait, signal }: ClaimOptions): Promise<
 const listClaims = async (claims: string): Promise<string[]> =>
   ((await readdir(claims).catch(ignoring('ENOENT'))) ?? []).map((id) => join(claims, id));
 
-/** It fails, as it should, if a new claim is in there. */
+/** Leaves the directory if a new claim is in it. */
 const removeIfEmpty = (claims: string): Promise<void> => rmdir(claims).catch(() => {});
 
 async function evict(folder: string, staging: string): Promise<void> {
@@ -94,7 +94,7 @@ async function evict(folder: string, staging: string): Promise<void> {
 }
 
 /** Undefined if someone else was quicker. */
-async function place(claims: string): Promise<string | undefined> {
+async function createClaim(claims: string): Promise<string | undefined> {
   const [draft, id] = [temporaryPath(dirname(claims)), randomUUID()];
   const staging = join(claims, id);
   try {
@@ -114,21 +114,21 @@ async function place(claims: string): Promise<string | undefined> {
 }
 
 async function hold(staging: string): Promise<Claim> {
-  let heart: Worker | undefined;
+  let heartbeat: Worker | undefined;
   const release = async (): Promise<void> => {
-    void heart?.terminate();
+    void heartbeat?.terminate();
     await discard(staging);
     await removeIfEmpty(dirname(staging));
   };
   try {
     // Without the program's own flags, which may preload much.
-    heart = new Worker(HEARTBEAT, { eval: true, workerData: join(staging, OWNER_FILE), execArgv: [], env: {} });
+    heartbeat = new Worker(HEARTBEAT, { eval: true, workerData: join(staging, OWNER_FILE), execArgv: [], env: {} });
   } catch (error) {
     await release();
     throw error;
   }
   // If the heartbeat fails, the fence still keeps the folder safe.
-  heart.on('error', () => {}).unref();
+  heartbeat.on('error', () => {}).unref();
   return { staging, release };
 }
 
@@ -140,10 +140,10 @@ export async function claimFolder(path: string, options: ClaimOptions): Promise<
   const claims = join(folder, options.wait ? '.turn' : '.claim');
   for (;;) {
     for (const earlier of await listClaims(claims)) {
-      if (!(await isOver(earlier, options))) return undefined;
+      if (!(await hasEnded(earlier, options))) return undefined;
       await evict(folder, earlier);
     }
-    const staging = await place(claims);
+    const staging = await createClaim(claims);
     if (staging) return hold(staging);
   }
 }

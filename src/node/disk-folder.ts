@@ -4,7 +4,7 @@ import { dirname, join, resolve } from 'node:path';
 import { messageOf, StorageError } from '../support/errors.js';
 import type { Content, Folder } from '../support/host.js';
 import { claimFolder, type ClaimOptions } from './claim.js';
-import { discard, ignoring, rename, temporaryPath } from './file-system.js';
+import { discard, ignoring, rename, rethrowAsFileError, temporaryPath } from './file-system.js';
 
 export class DiskFolder implements Folder {
   readonly path: string;
@@ -22,12 +22,12 @@ export class DiskFolder implements Folder {
   }
 
   async list(): Promise<string[]> {
-    const names = await readdir(this.path).catch(ignoring('ENOENT', 'ENOTDIR'));
+    const names = await readdir(this.path).catch(ignoring('ENOENT', 'ENOTDIR')).catch(rethrowAsFileError);
     return (names ?? []).filter((name) => !name.startsWith('.'));
   }
 
   read(name: string): Promise<Uint8Array | undefined> {
-    return readFile(join(this.path, name)).catch(ignoring('ENOENT', 'ENOTDIR'));
+    return readFile(join(this.path, name)).catch(ignoring('ENOENT', 'ENOTDIR')).catch(rethrowAsFileError);
   }
 
   write(name: string, content: Content): Promise<void> {

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { asFileError } from '../support/errors.js';
 
 /** How long a rename is tried again while a virus scanner or a viewer holds the file open, as they do on Windows. */
 const RETRY_MS = 30_000;
@@ -22,3 +23,7 @@ export const ignoring =
   (error: NodeJS.ErrnoException): undefined => {
     if (!codes.includes(error.code!)) throw error;
   };
+
+export function rethrowAsFileError(error: unknown): never {
+  throw asFileError(error);
+}

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { SingleBar } from 'cli-progress';
 import { installHost, type ProgressBar } from '../support/host.js';
 import { DiskFolder } from './disk-folder.js';
+import { rethrowAsFileError } from './file-system.js';
 import { encodePng } from './image-files.js';
 import { ThreadPool } from './thread-pool.js';
 
@@ -33,7 +34,7 @@ installHost({
     }
   },
   openFolder: (path) => new DiskFolder(path),
-  readFile,
+  readFile: (path) => readFile(path).catch(rethrowAsFileError),
   startPictureWorkers: (count) => new ThreadPool(count),
   encodePng,
   isTerminal: process.stderr.isTTY === true,

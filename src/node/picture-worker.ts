@@ -3,7 +3,7 @@ import { parentPort } from 'node:worker_threads';
 import { checkSize } from '../data/dataset.js';
 import { type FileJob, portableTasks } from '../data/picture-tasks.js';
 import { resizeImage } from '../data/resize.js';
-import { DetectionError } from '../support/errors.js';
+import { fieldsOf } from '../support/errors.js';
 import { readImageSize, readReducedImage } from './image-files.js';
 import type { Reply } from './thread-pool.js';
 
@@ -25,8 +25,7 @@ async function answer({ task, input }: Request): Promise<Reply> {
   try {
     return { output: await tasks[task](input) };
   } catch (error) {
-    if (!(error instanceof DetectionError)) return { error };
-    return { error, fields: { name: error.name, file: error.file, line: error.line } };
+    return { error, fields: fieldsOf(error) };
   }
 }
 

@@ -2,21 +2,17 @@ import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { pathToFileURL } from 'node:url';
 import { Worker } from 'node:worker_threads';
-import { BackendError, DataError, type DetectionError, FileError, messageOf, OptionError } from '../support/errors.js';
+import { BackendError, type ErrorFields, errorWith, messageOf } from '../support/errors.js';
 import type { WorkerPool } from '../support/host.js';
 import { clamp, range } from '../support/numbers.js';
 
 /** A posted error arrives as a plain `Error`, so the class and the fields of one of ours are posted beside it. */
-export type Reply = { output: unknown } | { error: unknown; fields?: Pick<DetectionError, 'name' | 'file' | 'line'> };
-
-const ERROR_CLASSES = { BackendError, DataError, FileError, OptionError };
+export type Reply = { output: unknown } | { error: unknown; fields?: ErrorFields };
 
 function errorOf({ error, fields }: Extract<Reply, { error: unknown }>): unknown {
   if (!fields) return error;
-  const { name, ...place } = fields;
   const { message, stack, cause } = error as Error;
-  const ErrorClass = ERROR_CLASSES[name as keyof typeof ERROR_CLASSES];
-  return Object.assign(new ErrorClass(message, { ...place, cause }), { stack });
+  return Object.assign(errorWith({ ...fields, cause }, message), { stack });
 }
 
 interface Thread {

@@ -88,3 +88,29 @@ export function asFileError(error: unknown): unknown {
   const { syscall, path } = Object(error);
   return syscall ? new FileError(messageOf(error), { file: path, cause: error }) : error;
 }
+
+/** An error's class and place as plain data, for another thread or a file. */
+export interface ErrorFields extends Omit<ErrorPlace, 'cause'> {
+  name: keyof typeof CLASSES;
+}
+
+const CLASSES = { BackendError, DataError, FileError, OptionError };
+
+/** Undefined for an error that is not ours. */
+export function fieldsOf(error: unknown): ErrorFields | undefined {
+  const [name] = Object.entries(CLASSES).find(([, ErrorClass]) => error instanceof ErrorClass) ?? [];
+  const { file, line } = Object(error);
+  return name ? { name: name as ErrorFields['name'], file, line } : undefined;
+}
+
+export function errorWith({ name, ...place }: ErrorFields & ErrorPlace, message: string): DetectionError {
+  return new CLASSES[name](message, place);
+}
+
+export function checkFormatVersion(subject: string, version: number, newest: number): void {
+  if (version > newest) {
+    throw new FileError(
+      `${subject} has format version ${version}, and this release reads up to ${newest}: upgrade tfjs-detection-layers`,
+    );
+  }
+}

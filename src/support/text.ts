@@ -1,3 +1,4 @@
+// Writes users' text into a terminal, a CSV file, SVG or HTML so that it stays text.
 import { sum } from './numbers.js';
 
 /** Control characters in a user's text would drive a terminal or break a line. */
@@ -23,4 +24,33 @@ export function shorten(name: string, maxEms: number): string {
   let count = 1;
   while (widthInEms(ends(count + 1)) <= maxEms) count++;
   return ends(count);
+}
+
+export type Cell = string | number | undefined;
+
+function field(cell: Cell): string {
+  if (typeof cell !== 'string') return String(cell ?? '');
+  // A spreadsheet would run text that starts like a formula.
+  const text = /^\s*[=+\-@]|^[\t\r]/.test(cell) ? `'${cell}` : cell;
+  return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+export function toCsv(rows: readonly (readonly Cell[])[]): string {
+  return rows.map((row) => `${row.map(field).join(',')}\n`).join('');
+}
+
+export type Attributes = Record<string, string | number | undefined>;
+
+export function escape(value: string | number): string {
+  if (typeof value === 'number') return String(Math.round(value * 100) / 100);
+  // XML has no way to write control characters or half a surrogate pair.
+  return value.replace(/[\p{Cc}\p{Cs}\ufffe\uffff]/gu, ' ').replace(/[&<>"']/g, (sign) => `&#${sign.charCodeAt(0)};`);
+}
+
+/** An element around markup that is already safe. Children may come in lists, of any length. */
+export function element(tag: string, attributes: Attributes, ...children: (string | readonly string[])[]): string {
+  const written = Object.entries(attributes).map(([key, value]) =>
+    value === undefined ? '' : ` ${key}="${escape(value)}"`,
+  );
+  return `<${tag}${written.join('')}>${children.flat().join('')}</${tag}>`;
 }

@@ -1,7 +1,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { type Folder, hostFor } from '../support/host.js';
 import { option, readSome, signalRule } from '../support/options.js';
-import { firstDifference } from './checkpoint/difference.js';
+import { firstDifference } from './checkpoint/compare.js';
 import { comparable, identifyRun, runDifference, type RunInputs, storedSettings } from './checkpoint/identity.js';
 import { RunFolder } from './checkpoint/run-folder.js';
 import type { TrainOptions } from './config/options.js';

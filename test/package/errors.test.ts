@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as library from 'tfjs-detection-layers';
 import * as metrics from 'tfjs-detection-layers/metrics';
@@ -8,6 +8,7 @@ import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { copyOf, temporaryFolder } from '../support/folders.js';
 import { fixture } from '../support/needs.js';
 import { leastDetector } from '../support/small-detector.js';
+import { study } from '../support/small-study.js';
 
 const { BackendError, DataError, DetectionError, FileError, OptionError } = library;
 const CLASSES = [BackendError, DataError, FileError, OptionError];
@@ -92,6 +93,13 @@ test('instanceof holds across two copies of the package, and a subclass keeps it
 });
 
 describeBackends([FAST_BACKEND], () => {
+  test("a study whose job fails throws that error's class and file", async () => {
+    const folder = temporaryFolder({ 'narrow/seed-1/run/checkpoint.safetensors': 'cut' });
+    cpSync(fixture('study-v1'), folder, { recursive: true, filter: (path) => !path.endsWith('result.json') });
+    const file = join(folder, 'narrow/seed-1/run/checkpoint.safetensors');
+    await expectError(() => study({ folder, job: 0 }), FileError, { file });
+  });
+
   test('an error keeps its class and its file on the way from a worker thread', async () => {
     const [sample] = (await node.loadDataset(fixture('datasets/plain'))).train;
     const resized = { ...sample, width: sample.width + 1, objects: [{ box: [1, 1, 20, 20], classId: 0 }] };

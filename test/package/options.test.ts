@@ -1,5 +1,9 @@
 import { expect, test } from 'vitest';
+import { studyOptions } from '../../src/ablation/study-jobs.js';
+import { bootstrapOptions } from '../../src/metrics/bootstrap.js';
+import { metricsOptions } from '../../src/metrics/settings.js';
 import { specOptions } from '../../src/models/spec.js';
+import { loadDatasetOptions } from '../../src/node/datasets/load-dataset.js';
 import { OptionError } from '../../src/support/errors.js';
 import { describeOptions, option, optionGroup, resolveOptions } from '../../src/support/options.js';
 import { trainOptions } from '../../src/training/config/options.js';
@@ -7,6 +11,10 @@ import { textOf } from '../support/docs.js';
 
 /** Each call's declarations, and the page that lists them. */
 const TABLES = [
+  ['ablate', studyOptions, 'docs/ablations.md'],
+  ['loadDataset', loadDatasetOptions, 'docs/datasets.md'],
+  ['MetricsAccumulator', metricsOptions, 'docs/metrics.md'],
+  ['bootstrapMap', bootstrapOptions, 'docs/metrics.md'],
   ['createModel', specOptions, 'docs/models.md'],
   ['train', trainOptions, 'docs/training.md'],
 ];

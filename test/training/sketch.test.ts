@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Random } from '../../src/support/random.js';
-import { isClose, sketchOf } from '../../src/training/checkpoint/sketch.js';
+import { isClose, sketchOf } from '../../src/training/checkpoint/compare.js';
 
 test('a sketch survives rounding, and shows a reordering', () => {
   fc.assert(

@@ -1,6 +1,5 @@
-import { element } from '../../support/markup.js';
 import { clamp, largest, range, sum } from '../../support/numbers.js';
-import { shorten } from '../../support/text.js';
+import { element, shorten } from '../../support/text.js';
 import { PAIRING_IOU } from '../counting.js';
 import type { Metrics } from '../summarize.js';
 import { FONT_SIZE, INK, svgDocument, text, textWidth, title } from './svg.js';

@@ -1,7 +1,6 @@
 import { groupBy } from '../../support/collections.js';
-import { element } from '../../support/markup.js';
 import { largest, range, smallest } from '../../support/numbers.js';
-import { shorten } from '../../support/text.js';
+import { element, shorten } from '../../support/text.js';
 import { INK, svgDocument, text, textWidth, title as heading } from './svg.js';
 
 export interface Stroke {

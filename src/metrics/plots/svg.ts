@@ -1,5 +1,4 @@
-import { type Attributes, element, escape } from '../../support/markup.js';
-import { widthInEms } from '../../support/text.js';
+import { type Attributes, element, escape, widthInEms } from '../../support/text.js';
 
 export const FONT_SIZE = 12;
 export const INK = '#222';

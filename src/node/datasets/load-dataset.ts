@@ -2,10 +2,10 @@ import { resolve } from 'node:path';
 import { rememberClasses } from '../../data/class-matching.js';
 import type { Dataset, Sample } from '../../data/dataset.js';
 import { faultAt, Report } from '../../data/formats/report.js';
-import { asFileError } from '../../support/errors.js';
 import { sum } from '../../support/numbers.js';
 import { option, type OptionsOf, resolveOptions } from '../../support/options.js';
 import { Random } from '../../support/random.js';
+import { rethrowAsFileError } from '../file-system.js';
 import { loadCodec } from '../image-files.js';
 import { checkImages, readSamples } from './read-samples.js';
 import { listDataset } from './recognise.js';
@@ -37,7 +37,7 @@ export async function loadDataset(path: string, options: LoadDatasetOptions = {}
   await loadCodec();
 
   const report = new Report();
-  const listing = await listDataset(entry, report).catch((error) => Promise.reject(asFileError(error)));
+  const listing = await listDataset(entry, report).catch(rethrowAsFileError);
   let train = await readSamples(listing.train, report);
   let val = await readSamples(listing.val, report);
   const test = await readSamples(listing.test, report);

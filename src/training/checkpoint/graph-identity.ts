@@ -11,8 +11,7 @@ import { inDependencyOrder } from '../../support/graph.js';
 import { product } from '../../support/numbers.js';
 import { Random } from '../../support/random.js';
 import { pathInLayer } from '../../weights/model-weights.js';
-import { asStored, firstDifference } from './difference.js';
-import { isClose, type Sketch, sketchOf } from './sketch.js';
+import { asStored, firstDifference, isClose, type Sketch, sketchOf } from './compare.js';
 
 type Layer = tf.layers.Layer;
 

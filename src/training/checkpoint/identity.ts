@@ -5,8 +5,8 @@ import { leafLayers } from '../../models/walk.js';
 import type { LearningOptions } from '../config/options.js';
 import { learningSettings, type TrainSettings } from '../config/settings.js';
 import type { TrainingData } from '../loop/run.js';
+import { asStored, firstDifference } from './compare.js';
 import { describeSamples, identifyPictures, type Pictures, picturesDifference } from './data-identity.js';
-import { asStored, firstDifference } from './difference.js';
 import { graphDifference, type GraphIdentity, identifyGraph, withoutRandomProbes } from './graph-identity.js';
 
 export interface RunIdentity {
@@ -32,11 +32,11 @@ export function describeLayers(model: tf.LayersModel, ignoredKeys: readonly stri
   return asStored(layers, ['name', 'seed', ...ignoredKeys]);
 }
 
-/** What is frozen shows in the layers. */
+/** Leaves out `freeze`, since each layer's `trainable` is compared instead. */
 export const storedSettings = (settings: TrainSettings): LearningOptions =>
   asStored(learningSettings(settings), ['freeze']);
 
-/** Settings in one wording, where there are several for the same thing. */
+/** Normalises the settings that can be written in several ways. */
 export function comparable({ imageSize, freeze, ...rest }: LearningOptions): Record<string, unknown> {
   const { height, width } = sizeOf(imageSize!);
   const patterns = new Set([freeze ?? []].flat().map(String));

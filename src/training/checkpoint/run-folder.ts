@@ -4,15 +4,14 @@ import { plotConfusionMatrix } from '../../metrics/plots/confusion-matrix.js';
 import { plotF1Curve, plotPrCurve } from '../../metrics/plots/curves.js';
 import { plotLoss, plotMap } from '../../metrics/plots/history.js';
 import { mapValues } from '../../support/collections.js';
-import { messageOf } from '../../support/errors.js';
+import { FileError, messageOf } from '../../support/errors.js';
 import { type Folder, hostFor, writeEach } from '../../support/host.js';
 import { writeValues } from '../../weights/model-weights.js';
 import { saveToFolder } from '../../weights/save-model.js';
 import type { LearningOptions } from '../config/options.js';
 import type { Progress } from '../loop/reports.js';
-import { batchPicture } from './batch-picture.js';
 import { type Checkpoint, decodeCheckpoint } from './checkpoint.js';
-import { historyToCsv } from './history-csv.js';
+import { batchPicture, historyToCsv } from './run-reports.js';
 
 const CHECKPOINT_FILE = 'checkpoint.safetensors';
 const SETTINGS_FILE = 'settings.json';
@@ -51,9 +50,9 @@ export class RunFolder {
     return this.folder.path;
   }
 
-  /** Refuses a folder in which a run would overwrite something that it cannot go on from. */
+  /** Refuses a folder in which a run would overwrite files that it cannot resume from. */
   static async open(owned: Folder, resume: boolean): Promise<RunFolder> {
-    const refusal = (problem: string): Error => new Error(`train: ${owned.path} ${problem}.`);
+    const refusal = (problem: string): Error => new FileError(`train: ${owned.path} ${problem}.`, { file: owned.path });
     const names = await owned.list();
     if (names.length === 0) return new RunFolder(owned);
 
@@ -76,7 +75,8 @@ export class RunFolder {
     try {
       return bytes && decodeCheckpoint(model, bytes);
     } catch (cause) {
-      throw new Error(`${this.path}/${CHECKPOINT_FILE}: cannot be resumed (${messageOf(cause)}).`, { cause });
+      const file = `${this.path}/${CHECKPOINT_FILE}`;
+      throw new FileError(`${file}: cannot be resumed (${messageOf(cause)}).`, { file, cause });
     }
   }
 
@@ -92,12 +92,12 @@ export class RunFolder {
     return saveToFolder(model, this.folder.at(name));
   }
 
-  /** Makes `best` and `last` agree with a checkpoint, by way of the model's own weights. */
+  /** Writes `best` and `last` again from a checkpoint. It overwrites the model's weights to do so. */
   async restoreModels(model: tf.LayersModel, { has, values, progress }: Checkpoint): Promise<void> {
-    const slots = { best: 'best', last: progress.bestEpoch === progress.history.length ? 'best' : 'last' };
-    // Format 1 has no slot `last`, but wrote that model before the checkpoint.
-    for (const name of MODELS.filter((name) => has(slots[name]))) {
-      writeValues(values(slots[name], model.weights));
+    const groups = { best: 'best', last: progress.bestEpoch === progress.history.length ? 'best' : 'last' };
+    // Format 1 has no group `last`, but wrote that model before the checkpoint.
+    for (const name of MODELS.filter((name) => has(groups[name]))) {
+      writeValues(values(groups[name], model.weights));
       await this.writeModel(name, model);
     }
   }
@@ -112,6 +112,6 @@ export class RunFolder {
       this.folder,
       mapValues(REPORTS, (make) => () => make(progress)),
     );
-    if (problems.length > 0) throw new Error(problems.join(' '));
+    if (problems.length > 0) throw new FileError(problems.join(' '), { file: this.path });
   }
 }

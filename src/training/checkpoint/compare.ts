@@ -1,4 +1,6 @@
+// Compares what a run or a study has stored with what it is given now.
 import { show } from '../../support/options.js';
+import { Random } from '../../support/random.js';
 
 /** A copy as JSON would store it. Unset values become null, so that setting one later is a difference. */
 export function asStored<T>(value: T, ignoredKeys: readonly string[] = []): T {
@@ -22,4 +24,27 @@ export function firstDifference(stored: unknown, current: unknown, path = ''): s
     if (difference) return difference;
   }
   return undefined;
+}
+
+/** An array's norm, then a few random projections of it. Unlike a hash, it survives the rounding of another backend. */
+export type Sketch = number[];
+
+const PROJECTIONS = 4;
+
+/** Null if a value is not finite. */
+export function sketchOf(values: ArrayLike<number>): Sketch | null {
+  const random = new Random(0);
+  const projections = new Float64Array(PROJECTIONS);
+  let squares = 0;
+  for (let index = 0; index < values.length; index++) {
+    projections[index % PROJECTIONS] += values[index] * random.uniform(-1, 1);
+    squares += values[index] ** 2;
+  }
+  if (!Number.isFinite(squares)) return null;
+  return [Math.sqrt(squares), ...projections].map((value) => Number(value.toPrecision(7)));
+}
+
+/** `tolerance` is a share of the norm. */
+export function isClose(a: Sketch, b: Sketch, tolerance: number): boolean {
+  return a.every((value, index) => Math.abs(value - b[index]) <= tolerance * Math.max(a[0], b[0]));
 }
