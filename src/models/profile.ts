@@ -1,10 +1,10 @@
 import type * as tf from '@tensorflow/tfjs';
-import { type ImageSize, sidesRule, sizeOf } from '../boxes/box.js';
+import { sidesRule, sizeOf } from '../boxes/box.js';
 import { countMacs } from '../graph/feature.js';
 import { inputFeature } from '../graph/primitives/sources.js';
 import { isBlock } from '../layers/block.js';
 import { product, sum } from '../support/numbers.js';
-import { option, readOptions } from '../support/options.js';
+import { option, type OptionsOf, readOptions } from '../support/options.js';
 import { readMetadata } from './metadata.js';
 import { outputShapes, walkModel } from './walk.js';
 
@@ -26,11 +26,19 @@ export interface ModelProfile {
   layers: LayerProfile[];
 }
 
-/** The options of `profile`. */
-export interface ProfileOptions {
-  /** Default: the model's fixed input size, else the size that it was trained at, else 640. */
-  imageSize?: ImageSize;
-}
+export const profileOptions = {
+  imageSize: sidesRule(option.integer())
+    .optional()
+    .help(
+      "A side, or [height, width]. Unset, it is the model's fixed input size, else the size that it was trained at, else 640.",
+    ),
+};
+
+/**
+ * The options of `profile`.
+ * @interface
+ */
+export type ProfileOptions = OptionsOf<typeof profileOptions>;
 
 function weightCount(layer: tf.layers.Layer, counts: (name: string) => boolean): number {
   return sum(layer.weights.filter((weight) => counts(weight.originalName)).map((weight) => weight.read().size));
@@ -45,9 +53,7 @@ function layerMacs(layer: tf.layers.Layer, inputs: tf.Shape[], output: tf.Shape)
 
 /** Counts a model's parameters and multiply-accumulates, in total and by layer, without running it. */
 export function profile(model: tf.LayersModel, options: ProfileOptions = {}): ModelProfile {
-  const { imageSize } = readOptions<ProfileOptions>('profile', options, {
-    imageSize: sidesRule(option.integer()).optional(),
-  });
+  const { imageSize } = readOptions('profile', options, profileOptions);
   const trainedAt = readMetadata(model).imageSize;
   const { height, width } = sizeOf(imageSize ?? (trainedAt === 'unknown' ? undefined : trainedAt) ?? 640);
   const inputShapes = model.inputs.map(({ shape }): tf.Shape => {

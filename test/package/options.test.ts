@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { studyOptions } from '../../src/ablation/study-jobs.js';
 import { bootstrapOptions } from '../../src/metrics/bootstrap.js';
 import { metricsOptions } from '../../src/metrics/settings.js';
+import { profileOptions } from '../../src/models/profile.js';
 import { specOptions } from '../../src/models/spec.js';
 import { loadDatasetOptions } from '../../src/node/datasets/load-dataset.js';
 import { OptionError } from '../../src/support/errors.js';
@@ -16,6 +17,7 @@ const TABLES = [
   ['MetricsAccumulator', metricsOptions, 'docs/metrics.md'],
   ['bootstrapMap', bootstrapOptions, 'docs/metrics.md'],
   ['createModel', specOptions, 'docs/models.md'],
+  ['profile', profileOptions, 'docs/models.md'],
   ['train', trainOptions, 'docs/training.md'],
 ];
 
