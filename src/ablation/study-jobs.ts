@@ -19,7 +19,9 @@ export interface Job {
   seed: number;
 }
 
+/** @inline */
 type Variants = Record<string, Variant | ModelFactory>;
+/** @inline */
 type StudyData = TrainingData & { classes: readonly string[]; test?: readonly Sample[] };
 
 function isNamed(value: unknown): boolean {

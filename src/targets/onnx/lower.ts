@@ -13,7 +13,6 @@ import { Unsupported } from '../../graph/program.js';
 import { getOrInsert } from '../../support/collections.js';
 import { range } from '../../support/numbers.js';
 import { transpose } from '../../support/strided.js';
-import { Float } from '../protobuf.js';
 import type { OnnxGraph } from './onnx-graph.js';
 
 /** Also where each NHWC axis lies in NCHW. */
@@ -59,11 +58,11 @@ function applyActivation(graph: OnnxGraph, x: string, activation: Activation): s
     linear: () => x,
     relu: () => graph.node('Relu', [x]),
     relu6: () => graph.node('Clip', [x, graph.floats([], [0]), graph.floats([], [6])]),
-    leakyRelu: () => graph.node('LeakyRelu', [x], { alpha: new Float(LEAKY_SLOPE) }),
+    leakyRelu: () => graph.node('LeakyRelu', [x], { alpha: { float: LEAKY_SLOPE } }),
     sigmoid: () => graph.node('Sigmoid', [x]),
     tanh: () => graph.node('Tanh', [x]),
     silu: () => gated(graph.node('Sigmoid', [x])),
-    hardSigmoid: () => graph.node('HardSigmoid', [x], { alpha: new Float(1 / 6), beta: new Float(0.5) }),
+    hardSigmoid: () => graph.node('HardSigmoid', [x], { alpha: { float: 1 / 6 }, beta: { float: 0.5 } }),
     hardSwish: () => gated(lowerings.hardSigmoid()),
   };
   return lowerings[activation]();

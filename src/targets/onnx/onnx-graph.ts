@@ -1,12 +1,24 @@
-// Field numbers are those of onnx.proto.
+import { create, toBinary } from '@bufbuild/protobuf';
 import { bytesOf } from '../../support/bytes.js';
-import { encode, Float, type Message } from '../protobuf.js';
+import {
+  type AttributeProto,
+  AttributeProto_AttributeType as AttributeType,
+  AttributeProtoSchema,
+  ModelProtoSchema,
+  type NodeProto,
+  NodeProtoSchema,
+  type TensorProto,
+  TensorProto_DataType as DataType,
+  TensorProtoSchema,
+  type ValueInfoProto,
+  ValueInfoProtoSchema,
+} from './schema.generated.js';
 
-const IR_VERSION = 7;
-const OPSET = 13;
-const [FLOAT, INT64] = [1, 7];
+const IR_VERSION = 7n;
+const OPSET = 13n;
 
-type Attribute = number | Float | string | readonly number[];
+/** A bare number is an integer. */
+type Attribute = number | { float: number } | string | readonly number[];
 
 /** A named input or output. A size given as text is left open. */
 export interface Port {
@@ -14,21 +26,30 @@ export interface Port {
   shape: readonly (number | string)[];
 }
 
-function attribute(name: string, value: Attribute): Message {
-  if (value instanceof Float) return { 1: name, 2: value, 20: 1 };
-  if (typeof value === 'number') return { 1: name, 3: value, 20: 2 };
-  return typeof value === 'string' ? { 1: name, 4: value, 20: 3 } : { 1: name, 8: value, 20: 7 };
+function attribute(name: string, value: Attribute): AttributeProto {
+  if (typeof value === 'number')
+    return create(AttributeProtoSchema, { name, type: AttributeType.INT, i: BigInt(value) });
+  if (typeof value === 'string')
+    return create(AttributeProtoSchema, { name, type: AttributeType.STRING, s: new TextEncoder().encode(value) });
+  if ('float' in value) return create(AttributeProtoSchema, { name, type: AttributeType.FLOAT, f: value.float });
+  return create(AttributeProtoSchema, { name, type: AttributeType.INTS, ints: value.map(BigInt) });
 }
 
-function port({ name, shape }: Port): Message {
-  const dimensions = shape.map((size) => (typeof size === 'string' ? { 2: size } : { 1: size }));
-  return { 1: name, 2: { 1: { 1: FLOAT, 2: { 1: dimensions } } } };
+function port({ name, shape }: Port): ValueInfoProto {
+  const dim = shape.map((size) => ({
+    value:
+      typeof size === 'string'
+        ? ({ case: 'dimParam', value: size } as const)
+        : ({ case: 'dimValue', value: BigInt(size) } as const),
+  }));
+  const tensor = { elemType: DataType.FLOAT, shape: { dim } };
+  return create(ValueInfoProtoSchema, { name, type: { value: { case: 'tensorType', value: tensor } } });
 }
 
 /** Builds an ONNX model. Each method returns the name of the value that it adds. */
 export class OnnxGraph {
-  private readonly nodes: Message[] = [];
-  private readonly initializers: Message[] = [];
+  private readonly nodes: NodeProto[] = [];
+  private readonly initializers: TensorProto[] = [];
 
   node(
     type: string,
@@ -36,22 +57,24 @@ export class OnnxGraph {
     attributes: Record<string, Attribute> = {},
     name = `${type}_${this.nodes.length}`,
   ): string {
-    this.nodes.push({
-      1: inputs,
-      2: name,
-      3: name,
-      4: type,
-      5: Object.entries(attributes).map((entry) => attribute(...entry)),
-    });
+    this.nodes.push(
+      create(NodeProtoSchema, {
+        name,
+        opType: type,
+        input: inputs,
+        output: [name],
+        attribute: Object.entries(attributes).map((entry) => attribute(...entry)),
+      }),
+    );
     return name;
   }
 
   floats(shape: readonly number[], values: ArrayLike<number>): string {
-    return this.initializer(shape, FLOAT, values instanceof Float32Array ? values : Float32Array.from(values));
+    return this.initializer(shape, DataType.FLOAT, values instanceof Float32Array ? values : Float32Array.from(values));
   }
 
   integers(values: readonly number[]): string {
-    return this.initializer([values.length], INT64, BigInt64Array.from(values, BigInt));
+    return this.initializer([values.length], DataType.INT64, BigInt64Array.from(values, BigInt));
   }
 
   transpose(x: string, perm: number[]): string {
@@ -68,18 +91,27 @@ export class OnnxGraph {
   }
 
   model(input: Port, output: Port, metadata: Record<string, string>): Uint8Array {
-    return encode({
-      1: IR_VERSION,
-      2: 'tfjs-detection-layers',
-      7: { 1: this.nodes, 2: 'detector', 5: this.initializers, 11: port(input), 12: port(output) },
-      8: { 2: OPSET },
-      14: Object.entries(metadata).map(([key, value]) => ({ 1: key, 2: value })),
+    const model = create(ModelProtoSchema, {
+      irVersion: IR_VERSION,
+      producerName: 'tfjs-detection-layers',
+      opsetImport: [{ version: OPSET }],
+      graph: {
+        name: 'detector',
+        node: this.nodes,
+        initializer: this.initializers,
+        input: [port(input)],
+        output: [port(output)],
+      },
+      metadataProps: Object.entries(metadata).map(([key, value]) => ({ key, value })),
     });
+    return toBinary(ModelProtoSchema, model);
   }
 
-  private initializer(shape: readonly number[], type: number, values: ArrayBufferView): string {
+  private initializer(shape: readonly number[], dataType: DataType, values: ArrayBufferView): string {
     const name = `constant_${this.initializers.length}`;
-    this.initializers.push({ 1: shape, 2: type, 8: name, 9: bytesOf(values) });
+    this.initializers.push(
+      create(TensorProtoSchema, { name, dataType, dims: shape.map(BigInt), rawData: bytesOf(values) }),
+    );
     return name;
   }
 }

@@ -1,42 +1,56 @@
-// Field numbers are those of TensorFlow's node_def, attr_value, tensor, meta_graph and saved_model protos.
+import { create, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import type { Dim } from '../../graph/feature.js';
 import { bytesOf } from '../../support/bytes.js';
 import { getOrInsert, mapValues } from '../../support/collections.js';
-import { encode, Float, type Message } from '../protobuf.js';
 import type { NativeAttributes } from './native.js';
+import {
+  type AttrValue,
+  AttrValueSchema,
+  DataType,
+  type NodeDef,
+  NodeDefSchema,
+  SavedModelSchema,
+  type TensorShapeSchema,
+} from './schema.generated.js';
 
 export const SERVING_TAG = 'serve';
 /** The GraphDef version of TensorFlow 2.9, the oldest that we run on. */
 const PRODUCER = 1087;
 const MAX_SHARED_BYTES = 64;
-const DATA_TYPES = { float32: 1, int32: 3 };
+const DATA_TYPES = { float32: DataType.DT_FLOAT, int32: DataType.DT_INT32 };
 
 /** A shape with a null in it is left open. The type is float32 by default. */
 export interface Spec {
   shape: readonly Dim[];
   dtype?: keyof typeof DATA_TYPES;
 }
-type Attributes = Record<string, Message>;
+type Attributes = Record<string, AttrValue>;
 
-const shapeProto = (shape: readonly Dim[]): Message =>
-  shape.includes(null) ? { 3: true } : { 2: shape.map((size) => ({ 1: size! })) };
-const typeAttribute = ({ dtype = 'float32' }: Spec): Message => ({ 6: DATA_TYPES[dtype] });
+const attribute = (value: MessageInitShape<typeof AttrValueSchema>['value']): AttrValue =>
+  create(AttrValueSchema, { value });
+const shapeProto = (shape: readonly Dim[]): MessageInitShape<typeof TensorShapeSchema> =>
+  shape.includes(null) ? { unknownRank: true } : { dim: shape.map((size) => ({ size: BigInt(size!) })) };
+const typeAttribute = ({ dtype = 'float32' }: Pick<Spec, 'dtype'>): AttrValue =>
+  attribute({ case: 'type', value: DATA_TYPES[dtype] });
 const specAttributes = (spec: Spec): Attributes => ({
   dtype: typeAttribute(spec),
-  shape: { 7: shapeProto(spec.shape) },
+  shape: attribute({ case: 'shape', value: shapeProto(spec.shape) }),
 });
 
-function attributeValue(value: NativeAttributes[string]): Message {
-  if (value === 'float32' || value === 'int32') return { 6: DATA_TYPES[value as 'float32'] };
-  if (typeof value === 'string') return { 2: value };
-  if (typeof value === 'bigint') return { 3: Number(value) };
-  if (typeof value === 'number') return { 4: new Float(value) };
-  return typeof value === 'boolean' ? { 5: value } : { 1: { 3: value } };
+const encoder = new TextEncoder();
+
+function attributeValue(value: NativeAttributes[string]): AttrValue {
+  if (value === 'float32' || value === 'int32') return typeAttribute({ dtype: value as Spec['dtype'] });
+  if (typeof value === 'string') return attribute({ case: 's', value: encoder.encode(value) });
+  if (typeof value === 'bigint') return attribute({ case: 'i', value });
+  if (typeof value === 'number') return attribute({ case: 'f', value });
+  if (typeof value === 'boolean') return attribute({ case: 'b', value });
+  return attribute({ case: 'list', value: { i: value.map(BigInt) } });
 }
 
 /** Builds a TensorFlow graph. A method returns the name of the node that it adds. No node names a device. */
 export class GraphDef {
-  private readonly nodes: Message[] = [];
+  private readonly nodes: NodeDef[] = [];
   private readonly constants = new Map<string, string>();
 
   op(op: string, inputs: string[], attributes: NativeAttributes): string {
@@ -60,7 +74,10 @@ export class GraphDef {
   }
 
   variable(spec: Spec): string {
-    return this.add('VarHandleOp', [], { ...specAttributes(spec), shared_name: { 2: `v${this.nodes.length}` } });
+    return this.add('VarHandleOp', [], {
+      ...specAttributes(spec),
+      shared_name: attributeValue(`v${this.nodes.length}`),
+    });
   }
 
   read(variable: string, spec: Spec): string {
@@ -80,26 +97,27 @@ export class GraphDef {
 
   /** A SavedModel with no checkpoint and no signatures: its nodes are fed and fetched by name. */
   savedModel(): Uint8Array {
-    return encode({ 1: 1, 2: { 1: { 4: SERVING_TAG }, 2: { 1: this.nodes, 4: { 1: PRODUCER } } } });
+    const graphDef = { node: this.nodes, versions: { producer: PRODUCER } };
+    const metaGraphs = [{ metaInfoDef: { tags: [SERVING_TAG] }, graphDef }];
+    return toBinary(SavedModelSchema, create(SavedModelSchema, { savedModelSchemaVersion: 1n, metaGraphs }));
   }
 
   private addConstant(spec: Spec, values: ArrayBufferView, after: string[]): string {
-    const tensor = { 1: DATA_TYPES[spec.dtype ?? 'float32'], 2: shapeProto(spec.shape), 4: bytesOf(values) };
+    const tensor = {
+      dtype: DATA_TYPES[spec.dtype ?? 'float32'],
+      tensorShape: shapeProto(spec.shape),
+      tensorContent: bytesOf(values),
+    };
     return this.add(
       'Const',
       after.map((name) => `^${name}`),
-      { dtype: typeAttribute(spec), value: { 8: tensor } },
+      { dtype: typeAttribute(spec), value: attribute({ case: 'tensor', value: tensor }) },
     );
   }
 
   private add(op: string, inputs: string[], attributes: Attributes): string {
     const name = `n${this.nodes.length}`;
-    this.nodes.push({
-      1: name,
-      2: op,
-      3: inputs,
-      5: Object.entries(attributes).map(([key, value]) => ({ 1: key, 2: value })),
-    });
+    this.nodes.push(create(NodeDefSchema, { name, op, input: inputs, attr: attributes }));
     return name;
   }
 }
