@@ -5,12 +5,13 @@ import * as ops from '../graph/ops.js';
 import { type Activation, LEAKY_SLOPE } from '../graph/primitives/activations.js';
 import { times } from '../graph/primitives/arithmetic.js';
 import { batchNorm } from '../graph/primitives/batch-norm.js';
-import { conv, NO_PADDING, type Padding, samePadding } from '../graph/primitives/conv.js';
+import { conv } from '../graph/primitives/conv.js';
 import { reshaped } from '../graph/primitives/layout.js';
 import { softmax } from '../graph/primitives/reductions.js';
 import { maxPool, type PoolAttributes, poolPadding } from '../graph/primitives/sampling.js';
 import { computedConstant, variableFeature } from '../graph/primitives/sources.js';
 import { Unsupported } from '../graph/program.js';
+import { NO_PADDING, type Padding, samePadding } from '../graph/windows.js';
 
 const ACTIVATIONS: Record<string, Activation | undefined> = {
   linear: 'linear',

@@ -1,8 +1,9 @@
 import type { Feature } from '../graph/feature.js';
 import { activated, type Activation, ACTIVATIONS } from '../graph/primitives/activations.js';
 import { batchNorm } from '../graph/primitives/batch-norm.js';
-import { centredPadding, conv, convOutChannels } from '../graph/primitives/conv.js';
+import { conv, convOutChannels } from '../graph/primitives/conv.js';
 import { reshaped } from '../graph/primitives/layout.js';
+import { centredPadding } from '../graph/windows.js';
 import { option, readOptions, Rule } from '../support/options.js';
 
 /** Gives the starting value of a weight's element. */

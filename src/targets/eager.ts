@@ -2,11 +2,11 @@ import * as tf from '@tensorflow/tfjs';
 import { applyCorrections, AvgPoolGrad } from './corrections.js';
 import { cpu } from './portable/eager.js';
 import type { EagerTarget } from './target.js';
-import { tensorflow } from './tensorflow/eager.js';
 import { wasm } from './wasm/eager.js';
 import { webgpu } from './webgpu/eager.js';
 
-const targets: Record<string, EagerTarget | undefined> = { cpu, tensorflow, wasm, webgpu };
+/** What every layer brings with it. */
+const targets: Record<string, EagerTarget | undefined> = { cpu, wasm, webgpu };
 const other: EagerTarget = { rules: [], corrections: { AvgPoolGrad } };
 const corrected = new Set<string>();
 
@@ -20,4 +20,13 @@ export function currentEagerTarget(): EagerTarget {
   if (!corrected.has(backend)) applyCorrections(backend, target.corrections);
   corrected.add(backend);
   return target;
+}
+
+export function extendEagerTarget(backend: string, { rules, corrections }: EagerTarget): void {
+  const base = targets[backend];
+  targets[backend] = {
+    rules: [...rules, ...(base?.rules ?? [])],
+    corrections: { ...base?.corrections, ...corrections },
+  };
+  corrected.delete(backend);
 }

@@ -1,4 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
+import { extendEagerTarget } from './eager.js';
 import { portable } from './portable/target.js';
 import type { Target } from './target.js';
 import { tensorflow } from './tensorflow/target.js';
@@ -7,6 +8,8 @@ import { webgl } from './webgl/target.js';
 import { webgpu } from './webgpu/target.js';
 
 const targets: Record<string, Target | undefined> = { tensorflow, wasm, webgl, webgpu };
+
+for (const [backend, target] of Object.entries(targets)) if (target?.eager) extendEagerTarget(backend, target.eager);
 
 export const targetOf = (backend: string): Target => targets[backend] ?? portable;
 

@@ -6,7 +6,7 @@ import type { Graph, Program, Session } from '../graph/program.js';
 import type { Precision } from '../support/float16.js';
 import type { Corrections } from './corrections.js';
 
-/** How a backend runs graphs op by op. It is apart from `Target`, because every layer imports it. */
+/** How a backend runs graphs op by op. It is apart from `Target`, so that a bundle of the layers alone is small. */
 export interface EagerTarget {
   /** Replace nodes by ones with faster kernels. The others expand, or take their portable kernel. */
   rules: readonly RewriteRule[];
@@ -46,6 +46,8 @@ export type Decoder = (heads: readonly tf.Tensor[], minScore: number) => Promise
 
 export interface Target {
   device(): Device;
+  /** Faster ways to run op by op that such a bundle does without: those for Node, and for training. */
+  eager?: EagerTarget;
   /** What to try if the backend does not start. */
   advice?: string;
   /** Those that `compile` can store values in. The first is the default. */

@@ -1,8 +1,9 @@
 import * as tf from '@tensorflow/tfjs';
 import { gradients } from '../graph/autodiff.js';
 import type { Feature } from '../graph/feature.js';
-import { centredPadding, conv } from '../graph/primitives/conv.js';
+import { conv } from '../graph/primitives/conv.js';
 import { constantFeature } from '../graph/primitives/sources.js';
+import { centredPadding } from '../graph/windows.js';
 import { BackendError } from '../support/errors.js';
 import { range } from '../support/numbers.js';
 import { withDeviceErrors } from './index.js';

@@ -34,7 +34,7 @@ async function pageText(name) {
   }
 }
 
-test('the layers add at most 20 kB gzipped to TensorFlow.js', async () => {
+test('the layers add at most 18 kB gzipped to TensorFlow.js', async () => {
   const layers = `{ bifpn, cbam, convBnAct, coordAttention, detectionHead, elan, ghostConv, lElan, lTm, lTmBi, repConv,
     sppcspc, squeezeExcite, transition, weightedFusion }`;
   const entry = project.write('layers.js', `import ${layers} from 'tfjs-detection-layers'; window.used = ${layers};`);
@@ -43,7 +43,7 @@ test('the layers add at most 20 kB gzipped to TensorFlow.js', async () => {
   const bytes = gzipSync(output.map(({ code }) => code).join('')).length;
   console.log(`The layers take ${bytes} bytes.`);
   expect(output[0].code).toContain('DetectionGhostConv');
-  expect(bytes).toBeLessThanOrEqual(20_000);
+  expect(bytes).toBeLessThanOrEqual(18_000);
 });
 
 const chromium = attempt(() => Object.assign(process.env, provideChromium()));

@@ -6,10 +6,11 @@ import * as ops from '../ops.js';
 import { activate } from '../primitives/activations.js';
 import { add, multiply } from '../primitives/arithmetic.js';
 import { batchNorm } from '../primitives/batch-norm.js';
-import { centredPadding, conv } from '../primitives/conv.js';
+import { conv } from '../primitives/conv.js';
 import { concat } from '../primitives/layout.js';
 import { maxPool } from '../primitives/sampling.js';
 import { constant, constantFeature, input, valuesOf } from '../primitives/sources.js';
+import { centredPadding } from '../windows.js';
 import {
   afterScale,
   afterShift,

@@ -1,15 +1,14 @@
 // Ordinary and depthwise convolution, and the two convolutions that its gradient is made of.
 import * as tf from '@tensorflow/tfjs';
-import { product, sum } from '../../support/numbers.js';
-import { type Dim, type Feature, givenShape, type Primitive, primitive } from '../feature.js';
+import { product } from '../../support/numbers.js';
+import { type Feature, givenShape, type Primitive, primitive } from '../feature.js';
 import { runKernel } from '../tfjs-core.js';
+import { NO_PADDING, type Padding, samePadding, slidingShape } from '../windows.js';
 import { activated, type Activation } from './activations.js';
 import { plus, sumTo } from './arithmetic.js';
 import { trainingBatchNormGradient } from './batch-norm.js';
 import { pad, slice } from './layout.js';
-
-/** Zeros before and after the rows, and before and after the columns. */
-export type Padding = readonly [rows: [number, number], columns: [number, number]];
+import { maxPool } from './sampling.js';
 
 export interface ConvGeometry {
   depthwise: boolean;
@@ -22,23 +21,6 @@ export interface ConvAttributes extends ConvGeometry {
   activation?: Activation;
 }
 
-/** PyTorch's usual padding: half the kernel on every side. */
-export const centredPadding = ([height, width]: readonly number[]): Padding => [
-  [height >> 1, height >> 1],
-  [width >> 1, width >> 1],
-];
-
-export const NO_PADDING = centredPadding([1, 1]);
-
-/** TensorFlow's 'same'. At stride 1 with an odd kernel it is centred; otherwise it may shift the window. */
-export function samePadding(input: readonly Dim[], kernel: readonly number[], stride: number): Padding {
-  const along = (axis: number): [number, number] => {
-    const total = Math.max(0, kernel[axis] - (input[axis + 1]! % stride || stride));
-    return [total >> 1, total - (total >> 1)];
-  };
-  return [along(0), along(1)];
-}
-
 /** TensorFlow's name for a padding, if it has one. Numeric padding fails on some backends, so others are added first. */
 export function paddingName(
   kernel: readonly number[],
@@ -46,18 +28,6 @@ export function paddingName(
 ): 'same' | 'valid' | undefined {
   if (padding.flat().every((zeros) => zeros === 0)) return 'valid';
   return stride === 1 && String(padding) === String(samePadding([], kernel, 1)) ? 'same' : undefined;
-}
-
-/** Where a window of `kernel` lands as it slides over `input`. */
-export function slidingShape(
-  input: readonly Dim[],
-  kernel: readonly number[],
-  stride: number,
-  padding: Padding,
-): Dim[] {
-  return input.map((size, axis) =>
-    axis % 3 === 0 ? size : size && Math.floor((size + sum(padding[axis - 1]) - kernel[axis - 1]) / stride) + 1,
-  );
 }
 
 export const convOutChannels = (kernel: readonly number[], depthwise: boolean): number =>
@@ -127,10 +97,15 @@ export const convInputGradient: Primitive<ConvGradientAttributes> = primitive({
 export const convKernelGradient: Primitive<ConvGradientAttributes> = primitive({
   name: 'convKernelGradient',
   shape: givenShape,
-  expand: ({ inputs: [dy, x], attributes }) =>
-    paddingName(attributes.shape, attributes)
-      ? undefined
-      : convKernelGradient.apply([dy, padded(x, attributes.padding)], { ...attributes, padding: NO_PADDING }),
+  expand({ inputs: [dy, x], attributes }) {
+    const { shape, stride, padding } = attributes;
+    if (!paddingName(shape, attributes))
+      return convKernelGradient.apply([dy, padded(x, padding)], { ...attributes, padding: NO_PADDING });
+    if (stride === 1 || shape[0] * shape[1] > 1) return undefined;
+    // On a CPU, TensorFlow corrupts the heap for a strided 1×1 kernel with few channels. Taking the pixels first avoids it.
+    const pixels = maxPool.apply([x], { size: [1, 1], stride, pad: 'valid' });
+    return convKernelGradient.apply([dy, pixels], { ...attributes, stride: 1 });
+  },
   kernel: ([dy, x], { attributes }) =>
     runKernel(
       attributes.depthwise ? tf.DepthwiseConv2dNativeBackpropFilter : tf.Conv2DBackpropFilter,

@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { type Dim, type Feature, primitive } from '../feature.js';
 import { runKernel } from '../tfjs-core.js';
-import { NO_PADDING, type Padding, samePadding, slidingShape } from './conv.js';
+import { NO_PADDING, type Padding, samePadding, slidingShape } from '../windows.js';
 
 export interface PoolAttributes {
   size: readonly [height: number, width: number];

@@ -28,7 +28,7 @@ const fusedNorm = (inputs: readonly Feature[], epsilon: number, training: boolea
 /** TensorFlow's own third result is the unbiased variance. This name keeps it from being converted twice. */
 const unbiasedVariance = { index: 2, unbiased: true };
 
-export const tensorflow: EagerTarget = {
+export const eager: EagerTarget = {
   rules: [
     // Its gradients pad first, on purpose: with explicit padding they lose oneDNN and run 3 to 6 times slower.
     on(conv, (node) => {

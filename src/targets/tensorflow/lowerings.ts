@@ -16,7 +16,7 @@ import { max, mean, softmax } from '../../graph/primitives/reductions.js';
 import { maxPool, resize, resizeGradient } from '../../graph/primitives/sampling.js';
 import { constantFeature } from '../../graph/primitives/sources.js';
 import { product } from '../../support/numbers.js';
-import { poolAttributes, tensorflow } from './eager.js';
+import { eager, poolAttributes } from './eager.js';
 import { native, type NativeAttributes } from './native.js';
 
 const integers = (values: readonly number[], shape = [values.length]): Feature =>
@@ -44,18 +44,9 @@ const convOp = ({ depthwise }: ConvGeometry, suffix = ''): string =>
 
 const ACTIVATION_OPS: Record<string, string> = { relu: 'Relu', relu6: 'Relu6', sigmoid: 'Sigmoid', tanh: 'Tanh' };
 
-/** On a CPU, oneDNN corrupts the heap for a strided 1×1 kernel with few channels. Taking the pixels first avoids it. */
-const unstride = on(convKernelGradient, ({ inputs: [dy, x], attributes }) => {
-  const { shape, stride } = attributes;
-  if (stride === 1 || shape[0] * shape[1] > 1) return undefined;
-  const pixels = maxPool.apply([x], { size: [1, 1], stride, pad: 'valid' });
-  return convKernelGradient.apply([dy, pixels], { ...attributes, stride: 1 });
-});
-
 export const lowerings: RewriteRule[] = [
-  ...tensorflow.rules,
+  ...eager.rules,
   expand,
-  unstride,
   // TensorFlow would take a lone value after a convolution for its bias, and fail, unless that has rank 0.
   on(add, (node) => {
     const isLone = ({ sizes }: Feature): boolean => product(sizes) === 1 && product(node.sizes) > 1;

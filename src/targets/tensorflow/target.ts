@@ -6,6 +6,7 @@ import { sliceAlong } from '../../graph/primitives/layout.js';
 import { product, range } from '../../support/numbers.js';
 import { executableOf, withResidentWeights } from '../portable/target.js';
 import { CPU, type Target } from '../target.js';
+import { eager } from './eager.js';
 import { nativeBackend } from './native.js';
 import { loadSession } from './session.js';
 
@@ -32,6 +33,7 @@ const splitLargeKernels = on(conv, ({ inputs: [x, ...weights], attributes, chann
 export const tensorflow: Target = {
   device: () => (nativeBackend().isUsingGpuDevice ? { device: 'CUDA GPU', isGpu: true } : CPU),
   precisions: ['float32'],
+  eager,
   load: loadSession,
   compile(graph) {
     const outputs = nativeBackend().isUsingGpuDevice ? graph.outputs : rewrite(graph.outputs, [splitLargeKernels]);

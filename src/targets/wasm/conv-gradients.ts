@@ -1,6 +1,7 @@
 // The gradients of convolutions, made from forward ops.
 import * as tf from '@tensorflow/tfjs';
-import { type ConvGeometry, type Padding, paddingName } from '../../graph/primitives/conv.js';
+import { type ConvGeometry, paddingName } from '../../graph/primitives/conv.js';
+import type { Padding } from '../../graph/windows.js';
 import { range, sum } from '../../support/numbers.js';
 
 /** A convolution's geometry, with a stride for each axis. */

@@ -4,6 +4,7 @@ import { isSoftware, type Target } from '../target.js';
 import { lowerToWebgpu } from './compile/lower.js';
 import { webgpuDecoder } from './decode.js';
 import { checked, webgpuBackend } from './device.js';
+import { eagerTraining } from './eager-training.js';
 import { fitsTexture, letterboxOnDevice } from './letterbox.js';
 
 export const webgpu: Target = {
@@ -14,6 +15,7 @@ export const webgpu: Target = {
       [info?.vendor, info?.architecture, info?.device].filter(Boolean).join(' ').replace(/-$/, '') || 'unnamed adapter';
     return { device, isGpu: !info?.isFallbackAdapter && !isSoftware(`${device} ${info?.description}`) };
   },
+  eager: eagerTraining,
   precisions: ['float32', 'float16'],
   compile: lowerToWebgpu,
   checked,

@@ -1,6 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
 import type { Kernel } from '../../../graph/feature.js';
-import type { ConvGradientAttributes, Padding } from '../../../graph/primitives/conv.js';
+import type { ConvGradientAttributes } from '../../../graph/primitives/conv.js';
+import type { Padding } from '../../../graph/windows.js';
 import { product, range } from '../../../support/numbers.js';
 import { eachIndex, gridFor, lanesFor, unrolled, vectorType } from '../wgsl.js';
 import { runConv } from './conv.js';
