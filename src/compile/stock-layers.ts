@@ -2,14 +2,16 @@
 import type * as tf from '@tensorflow/tfjs';
 import type { Feature } from '../graph/feature.js';
 import * as ops from '../graph/ops.js';
+import { identityConv } from '../graph/passes/conv-algebra.js';
 import { type Activation, LEAKY_SLOPE } from '../graph/primitives/activations.js';
 import { times } from '../graph/primitives/arithmetic.js';
+import { averagePool } from '../graph/primitives/avg-pool.js';
 import { batchNorm } from '../graph/primitives/batch-norm.js';
 import { conv } from '../graph/primitives/conv.js';
 import { reshaped } from '../graph/primitives/layout.js';
 import { softmax } from '../graph/primitives/reductions.js';
-import { maxPool, type PoolAttributes, poolPadding } from '../graph/primitives/sampling.js';
-import { computedConstant, variableFeature } from '../graph/primitives/sources.js';
+import { maxPool, type PoolAttributes } from '../graph/primitives/sampling.js';
+import { variableFeature } from '../graph/primitives/sources.js';
 import { Unsupported } from '../graph/program.js';
 import { NO_PADDING, type Padding, samePadding } from '../graph/windows.js';
 
@@ -77,12 +79,6 @@ function pointwise(x: Feature, [kernel, ...bias]: Feature[]): Feature {
   return conv.apply([x, square, ...bias], { depthwise: false, stride: 1, padding: NO_PADDING });
 }
 
-/** The mean of each window, as a depthwise convolution. */
-function windowMean(x: Feature, size: readonly number[], stride: number, padding: Padding): Feature {
-  const kernel = computedConstant([...size, x.channels, 1], () => 1 / (size[0] * size[1]));
-  return conv.apply([x, kernel], { depthwise: true, stride, padding });
-}
-
 const poolWindow = (layer: StockLayer): PoolAttributes => ({
   size: layer.config.poolSize as [number, number],
   stride: layer.square('strides'),
@@ -109,8 +105,9 @@ export const stockLowerings: Record<string, Lowering | undefined> = {
   Activation: (layer, [x]) => layer.activate(x),
   GlobalAveragePooling2D: (_, [x]) => ops.mean(x, 'height', 'width'),
   GlobalMaxPooling2D: (_, [x]) => ops.max(x, 'height', 'width'),
+  AveragePooling2D: (layer, [x]) => averagePool.apply([x], poolWindow(layer)),
   MaxPooling2D: (layer, [x]) => maxPool.apply([x], poolWindow(layer)),
-  ZeroPadding2D: ({ config }, [x]) => windowMean(x, [1, 1], 1, config.padding as unknown as Padding),
+  ZeroPadding2D: ({ config }, [x]) => identityConv(x, config.padding as unknown as Padding),
   Dense: (layer, [x]) => layer.activate(pointwise(x, layer.weights('kernel', 'bias'))),
   Conv2D: (layer, [x]) => layer.activate(convolve(layer, x, layer.weights('kernel', 'bias'), false)),
   DepthwiseConv2D: (layer, [x]) => layer.activate(convolve(layer, x, layer.weights('depthwise_kernel', 'bias'), true)),
@@ -118,12 +115,6 @@ export const stockLowerings: Record<string, Lowering | undefined> = {
   SeparableConv2D(layer, [x]) {
     const spread = convolve(layer, x, layer.weights('depthwise_kernel'), true);
     return layer.activate(pointwise(spread, layer.weights('pointwise_kernel', 'bias')));
-  },
-
-  AveragePooling2D(layer, [x]) {
-    const window = poolWindow(layer);
-    if (poolPadding(x, window).flat().some(Boolean)) throw new Unsupported('its windows reach past the edge');
-    return windowMean(x, window.size, window.stride, NO_PADDING);
   },
 
   Concatenate(layer, inputs) {

@@ -9,6 +9,8 @@ import * as layout from './primitives/layout.js';
 import * as reductions from './primitives/reductions.js';
 import * as sampling from './primitives/sampling.js';
 
+export { avgPool } from './primitives/avg-pool.js';
+
 const indexOf = (axis: Axis): number => layout.AXIS_NAMES.indexOf(axis);
 
 /** Applies an activation to each value. */

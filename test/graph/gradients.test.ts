@@ -55,6 +55,7 @@ const CASES = {
     [[MAP, [3, 3, 4, 2], [8]], { depthwise: true, stride: 1, padding: centredPadding([3, 3]) }],
   ],
   maxPool: [window([3, 3], 1, 'same'), window([2, 3], 2, 'valid')],
+  averagePool: [window([3, 3], 1, 'same'), window([4, 4], 2, 'same'), window([2, 3], 2, 'valid')],
   resize: [[[MAP], { height: 8, width: 4 }]],
   reshape: [[[MAP], { shape: [2, 10, 1, 12] }]],
   concat: [

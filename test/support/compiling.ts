@@ -77,6 +77,7 @@ export const stockCases = {
       layers.maxPooling2d({ poolSize: 3, strides: 2 }),
       layers.leakyReLU({ alpha: 0.3 }),
       layers.averagePooling2d({ poolSize: 2, strides: 1 }),
+      layers.averagePooling2d({ poolSize: [3, 2], strides: 1, padding: 'same' }),
       layers.maxPooling2d({ poolSize: 2, strides: 1, padding: 'same' }),
       layers.softmax({ axis: -1 }),
     ),

@@ -4,6 +4,7 @@ import type { Conv } from '../../graph/passes/conv-algebra.js';
 import { expand, lower } from '../../graph/passes/rewrite.js';
 import { activate, type Activation, LEAKY_SLOPE } from '../../graph/primitives/activations.js';
 import { add, divide, multiply, sqrt, subtract, sum } from '../../graph/primitives/arithmetic.js';
+import { averagePool } from '../../graph/primitives/avg-pool.js';
 import { conv } from '../../graph/primitives/conv.js';
 import { concat, reshape, slice } from '../../graph/primitives/layout.js';
 import { max, mean, softmax } from '../../graph/primitives/reductions.js';
@@ -119,6 +120,7 @@ const LOWERINGS = new Map([
     asNode('Concat', ({ attributes }) => ({ axis: TO_NHWC[attributes.axis] })),
   ),
   entry(maxPool, asNode('MaxPool', poolAttributes)),
+  entry(averagePool, asNode('AveragePool', poolAttributes)),
   entry(constant, (graph, node) => transposed(graph, node, node.sizes, TO_NCHW)),
   entry(conv, (graph, node, input) => convolve(graph, node, input())),
   entry(activate, (graph, { attributes }, input) => applyActivation(graph, input(), attributes.activation)),
