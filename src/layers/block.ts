@@ -3,7 +3,7 @@ import { type Feature, type Shape, showShape } from '../graph/feature.js';
 import { withBatchStatistics } from '../graph/passes/batch-statistics.js';
 import { inputFeature, variableFeature } from '../graph/primitives/sources.js';
 import { getOrInsert } from '../support/collections.js';
-import { messageOf } from '../support/errors.js';
+import { messageOf, OptionError } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { option, readOptions, readSome, type Rules, show } from '../support/options.js';
 import { deriveSeed, Random, randomSeed } from '../support/random.js';
@@ -46,6 +46,8 @@ const foldedRules = { foldedNorms: option.list(option.string()).default([]) };
 
 const MAX_FUNCTIONS = 8;
 
+const isKernel = ({ role }: WeightDeclaration): boolean => role === 'kernel' || role === 'depthwiseKernel';
+
 // `customObjects` is added by tf.loadLayersModel.
 const STOCK_KEYS = [
   'name',
@@ -74,9 +76,14 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
    */
   foldedNorms: readonly string[];
 
+  /**
+   * The weights by their paths, as `forward` declared them.
+   * @internal
+   */
+  readonly variables = new Map<string, WeightDeclaration & { variable: tf.LayerVariable }>();
+
   private readonly seed?: number;
   private readonly kernelRegularizer?: Regularizer;
-  private readonly variables = new Map<string, tf.LayerVariable>();
   /** The traced layer, for each set of input shapes and mode that it has run with. */
   private readonly functions = new Map<string, TensorFunction>();
   private readonly isLoaded: boolean;
@@ -86,7 +93,7 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     super(args ?? {});
     // An inherited name would save without complaint and load as the parent class.
     if (!Object.hasOwn(new.target, 'className'))
-      throw new Error(`${new.target.name} needs a static className of its own.`);
+      throw new OptionError(`${new.target.name} needs a static className of its own.`);
     const allRules = { ...rules, ...commonRules } as unknown as Rules<BlockOptions<Args> & CommonOptions>;
     const { seed, kernelRegularizer, ...options } = readOptions(this.title, args, allRules, [
       ...STOCK_KEYS,
@@ -115,7 +122,7 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     const declare = (weight: WeightDeclaration): Feature => {
       onWeight?.(weight);
       // A layer is also traced before it is built.
-      const variable = this.variables.get(weight.path);
+      const variable = this.variables.get(weight.path)?.variable;
       return variable ? variableFeature(variable) : inputFeature(weight.shape);
     };
     try {
@@ -132,17 +139,18 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     this.trace(inputs, (weight) => {
       const earlier = declared.get(weight.path) ?? weight;
       if (!tf.util.arraysEqual(earlier.shape, weight.shape)) {
-        throw new Error(
+        throw new OptionError(
           `the weight ${weight.path} is used as both ${showShape(earlier.shape)} and ${showShape(weight.shape)}`,
         );
       }
       declared.set(weight.path, earlier);
     });
     // A saved model has to open, whatever it was made with.
-    if (this.kernelRegularizer && !this.isLoaded && ![...declared.values()].some(({ role }) => role === 'kernel'))
+    if (this.kernelRegularizer && !this.isLoaded && ![...declared.values()].some(isKernel))
       throw this.error('kernelRegularizer has nothing to act on, since the layer has no convolution');
     const seed = this.seed ?? randomSeed();
-    for (const weight of declared.values()) this.variables.set(weight.path, this.createVariable(weight, seed));
+    for (const weight of declared.values())
+      this.variables.set(weight.path, { ...weight, variable: this.createVariable(weight, seed) });
     this.builtChannels = inputs.map((input) => input.channels).join(' and ');
     // The setter passes `trainable: false` on to the variables; the constructor does not.
     if (!this.trainable) this.trainable = false;
@@ -160,7 +168,10 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     // A batch's statistics would rescale the features of a folded batch norm.
     const training = kwargs?.training === true && this.trainable && this.foldedNorms.length === 0;
     const shapes = tensors.map(({ shape }) => shape);
-    const key = JSON.stringify([shapes, training && [...this.variables.values()].map(({ trainable }) => trainable)]);
+    const key = JSON.stringify([
+      shapes,
+      training && [...this.variables.values()].map(({ variable }) => variable.trainable),
+    ]);
     if (!this.functions.has(key) && this.functions.size === MAX_FUNCTIONS) this.functions.clear();
     return getOrInsert(this.functions, key, () => {
       const inputs = shapes.map(inputFeature);
@@ -190,7 +201,7 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
 
   /** An error that names this layer. */
   protected error(problem: string, cause?: unknown): Error {
-    return new Error(`${this.title}: ${problem}.`, { cause });
+    return new OptionError(`${this.title}: ${problem}.`, { cause });
   }
 
   private get title(): string {
@@ -208,22 +219,23 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     const [min, max] = this.inputCount;
     if (shapes.length < min || shapes.length > max) {
       const allowed = min === max ? min : max === Infinity ? `${min} or more` : `${min} to ${max}`;
-      throw new Error(`the number of inputs must be ${allowed}, but is ${shapes.length}`);
+      throw new OptionError(`the number of inputs must be ${allowed}, but is ${shapes.length}`);
     }
     for (const shape of shapes) {
       if (shape.length !== 4 || !shape[3]) {
-        throw new Error(
+        throw new OptionError(
           `an input must be [batch, height, width, channels] with known channels, but is ${showShape(shape)}`,
         );
       }
     }
     const channels = shapes.map((shape) => shape[3]).join(' and ');
     if (this.builtChannels && channels !== this.builtChannels) {
-      throw new Error(`it was built for ${this.builtChannels} input channels, but got ${channels}`);
+      throw new OptionError(`it was built for ${this.builtChannels} input channels, but got ${channels}`);
     }
   }
 
-  private createVariable({ path, shape, initializer, role }: WeightDeclaration, seed: number): tf.LayerVariable {
+  private createVariable(weight: WeightDeclaration, seed: number): tf.LayerVariable {
+    const { path, shape, initializer, role } = weight;
     const apply = (): tf.Tensor => {
       const random = new Random(deriveSeed(seed, path));
       const values = new Float32Array(product(shape));
@@ -231,8 +243,15 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
       return tf.tensor(values, shape);
     };
     const stockInitializer = { apply } as unknown as ReturnType<typeof tf.initializers.zeros>;
-    const regularizer = role === 'kernel' ? this.kernelRegularizer : undefined;
-    return this.addWeight(path, shape, 'float32', stockInitializer, regularizer, role !== 'statistic');
+    const regularizer = isKernel(weight) ? this.kernelRegularizer : undefined;
+    return this.addWeight(
+      path,
+      shape,
+      'float32',
+      stockInitializer,
+      regularizer,
+      role !== 'mean' && role !== 'variance',
+    );
   }
 }
 

@@ -4,6 +4,7 @@ import { batchNorm } from '../graph/primitives/batch-norm.js';
 import { conv, convOutChannels } from '../graph/primitives/conv.js';
 import { reshaped } from '../graph/primitives/layout.js';
 import { centredPadding } from '../graph/windows.js';
+import { OptionError } from '../support/errors.js';
 import { option, readOptions, Rule } from '../support/options.js';
 
 /** Gives the starting value of a weight's element. */
@@ -12,11 +13,14 @@ export type Initializer = (
   index: number,
 ) => number;
 
+/** What a weight is for. A batch norm has a scale, an offset, a mean and a variance. */
+export type DeclaredRole = 'kernel' | 'depthwiseKernel' | 'bias' | 'scale' | 'offset' | 'mean' | 'variance' | 'vector';
+
 export interface WeightDeclaration {
   path: string;
   shape: number[];
   initializer: Initializer;
-  role: 'kernel' | 'parameter' | 'statistic';
+  role: DeclaredRole;
 }
 
 /** The settings of a scope's convolutions. By default they have stride 1, and no bias, batch norm or activation. */
@@ -64,7 +68,7 @@ export class Scope {
 
   /** A learned vector, as a feature of shape [1, 1, 1, length]. */
   vector(name: string, length: number, initializer: Initializer): Feature {
-    return reshaped(this.weight(name, [length], initializer, 'parameter'), [1, 1, 1, length]);
+    return reshaped(this.weight(name, [length], initializer, 'vector'), [1, 1, 1, length]);
   }
 
   /** A convolution padded by half its kernel on every side, as in PyTorch. */
@@ -87,10 +91,10 @@ export class Scope {
   batchNorm(x: Feature): Feature {
     const shape = [x.channels];
     const weights = [
-      this.weight('gamma', shape, () => 1, 'parameter'),
-      this.weight('beta', shape, () => 0, 'parameter'),
-      this.weight('moving_mean', shape, () => 0, 'statistic'),
-      this.weight('moving_variance', shape, () => 1, 'statistic'),
+      this.weight('gamma', shape, () => 1, 'scale'),
+      this.weight('beta', shape, () => 0, 'offset'),
+      this.weight('moving_mean', shape, () => 0, 'mean'),
+      this.weight('moving_variance', shape, () => 1, 'variance'),
     ];
     return batchNorm.apply([x, ...weights], { epsilon: NORM_EPSILON, momentum: NORM_MOMENTUM, unbiased: true });
   }
@@ -104,16 +108,19 @@ export class Scope {
     const uniform: Initializer = (random) => random.uniform(-bound, bound);
     const shifted: Initializer = (random, index) =>
       uniform(random, index) + (typeof bias === 'function' ? bias(index) : 0);
-    const weights = [this.weight(depthwise ? 'depthwise_kernel' : 'kernel', kernelShape, uniform, 'kernel')];
-    if (bias) weights.push(this.weight('bias', [channels], shifted, 'parameter'));
+    const [name, role] = depthwise
+      ? (['depthwise_kernel', 'depthwiseKernel'] as const)
+      : (['kernel', 'kernel'] as const);
+    const weights = [this.weight(name, kernelShape, uniform, role)];
+    if (bias) weights.push(this.weight('bias', [channels], shifted, 'bias'));
     const sums = conv.apply([x, ...weights], { depthwise, stride, padding: centredPadding(sides) });
     return activated(normScope?.batchNorm(sums) ?? sums, activation);
   }
 
-  private weight(name: string, shape: number[], initializer: Initializer, role: WeightDeclaration['role']): Feature {
+  private weight(name: string, shape: number[], initializer: Initializer, role: DeclaredRole): Feature {
     // TensorFlow.js misreads a saved name that starts with a digit, and appends _1, _2 to names that it has seen.
     if (/^\d|_\d+$/.test(name))
-      throw new Error(`the weight name "${name}" may not start with a digit or end in _<digits>`);
+      throw new OptionError(`the weight name "${name}" may not start with a digit or end in _<digits>`);
     return this.declare({ path: this.prefix + name, shape, initializer, role });
   }
 }

@@ -5,6 +5,7 @@ import { inputFeature } from '../graph/primitives/sources.js';
 import { isBlock } from '../layers/block.js';
 import { product, sum } from '../support/numbers.js';
 import { option, type OptionsOf, readOptions } from '../support/options.js';
+import { isKernel, isStatistic, isTransposed, type Role, weightsWith } from './manifest.js';
 import { readMetadata } from './metadata.js';
 import { outputShapes, walkModel } from './walk.js';
 
@@ -40,15 +41,15 @@ export const profileOptions = {
  */
 export type ProfileOptions = OptionsOf<typeof profileOptions>;
 
-function weightCount(layer: tf.layers.Layer, counts: (name: string) => boolean): number {
-  return sum(layer.weights.filter((weight) => counts(weight.originalName)).map((weight) => weight.read().size));
+function weightCount(layer: tf.layers.Layer, counts: (role: Role) => boolean): number {
+  return sum(weightsWith(layer, counts).map((weight) => weight.read().size));
 }
 
 function layerMacs(layer: tf.layers.Layer, inputs: tf.Shape[], output: tf.Shape): number {
   if (isBlock(layer)) return countMacs([layer.trace(inputs.map(inputFeature))]);
   // Stock convolutions and dense layers use each kernel value once per position.
-  const positions = layer.getClassName().endsWith('Transpose') ? inputs[0] : output;
-  return product(positions.slice(1, -1) as number[]) * weightCount(layer, (name) => name.endsWith('kernel'));
+  const positions = isTransposed(layer) ? inputs[0] : output;
+  return product(positions.slice(1, -1) as number[]) * weightCount(layer, isKernel);
 }
 
 /** Counts a model's parameters and multiply-accumulates, in total and by layer, without running it. */
@@ -68,7 +69,7 @@ export function profile(model: tf.LayersModel, options: ProfileOptions = {}): Mo
       name: layer.name,
       className: layer.getClassName(),
       outputShape: outputs[0] as number[],
-      params: weightCount(layer, (name) => !/moving_(mean|variance)$/.test(name)),
+      params: weightCount(layer, (role) => !isStatistic(role)),
       // A layer that is applied twice costs twice, but has its weights once.
       macs: (rows.get(layer)?.macs ?? 0) + layerMacs(layer, inputs, outputs[0]),
     });

@@ -1,6 +1,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { FOLDED_VARIANCE } from '../layers/scope.js';
 import { withoutIdle } from '../models/idle-options.js';
+import { isStatistic, weightsWith } from '../models/manifest.js';
 import { FORMAT_VERSION, readMetadata, updateMetadata } from '../models/metadata.js';
 import { fromFloat16, toFloat16 } from '../support/float16.js';
 import { recordFolded } from './folded-norms.js';
@@ -13,20 +14,17 @@ const FOLDED_AS_STORED = [Math.fround(FOLDED_VARIANCE), fromFloat16(toFloat16(FO
 export async function migrate(model: tf.LayersModel): Promise<void> {
   const { formatVersion, spec, classes, imageSize } = readMetadata(model);
   if (formatVersion === FORMAT_VERSION) return;
-  const values = await readValues(
-    model.weights.filter(({ originalName }) => /\/(beta|moving_\w+)$/.test(originalName)),
-  );
-  const byName = new Map([...values].map(([{ originalName }, array]) => [originalName, array]));
-  const isZero = (name: string): boolean => byName.get(name)!.every((value) => value === 0);
+  const offsets = weightsWith(model, (role) => role === 'offset');
+  const values = await readValues([...offsets, ...weightsWith(model, isStatistic)]);
+  const isZero = (weight: tf.LayerVariable): boolean => values.get(weight)!.every((value) => value === 0);
 
   // Only their values marked folded batch norms.
   recordFolded(
     model,
-    ({ originalName: name }) =>
-      isZero(name.replace(/variance$/, 'mean')) && byName.get(name)!.every((value) => FOLDED_AS_STORED.includes(value)),
+    ({ mean, variance }) => isZero(mean) && values.get(variance)!.every((value) => FOLDED_AS_STORED.includes(value)),
   );
   // Learned weights without a size came from a PyTorch file, not from `train`.
-  const isImported = spec && !imageSize && [...byName.keys()].some((name) => name.endsWith('/beta') && !isZero(name));
+  const isImported = spec && !imageSize && !offsets.every(isZero);
   updateMetadata(model, {
     formatVersion: FORMAT_VERSION,
     ...(isImported && { imageSize: assumedSize({ ...spec, classes }) }),

@@ -16,11 +16,6 @@ export function writeValues(values: WeightValues): void {
   for (const [weight, array] of values) tf.tidy(() => void weight.write(tf.tensor(array, weight.shape as number[])));
 }
 
-/** A weight's name within its layer, such as `conv/kernel`. */
-export function pathInLayer(layer: tf.layers.Layer, { originalName }: tf.LayerVariable): string {
-  return originalName.slice(originalName.indexOf(`${layer.name}/`) + layer.name.length + 1);
-}
-
 export function checkFinite(values: WeightValues, complaint: (weightName: string) => string): WeightValues {
   for (const [{ originalName }, array] of values) {
     let total = 0;

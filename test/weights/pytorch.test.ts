@@ -68,7 +68,7 @@ test.each([
   const model = createModel({ ...variant, classes: 3 });
   const anchors = Float32Array.from(readMetadata(model).spec.anchors.flat(2));
   const tensors = new Map([[`module.model.${headNode}.anchor_grid`, { shape: [3, 1, 3, 1, 1, 2], values: anchors }]]);
-  for (const [weight, name] of officialNames(model)) {
+  for (const [{ weight }, name] of officialNames(model)) {
     const tensor = { shape: weight.shape, values: await weight.read().data() };
     const order = weight.name.includes('depthwise') ? [2, 3, 0, 1] : [3, 2, 0, 1];
     tensors.set(`module.${name}`, tensor.shape.length === 4 ? transpose(tensor, order) : tensor);

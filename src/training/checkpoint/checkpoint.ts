@@ -3,11 +3,12 @@
 import type * as tf from '@tensorflow/tfjs';
 import CRC32 from 'crc-32';
 import type { Anchors } from '../../heads/anchor/detection-head.js';
+import { pathInLayer } from '../../models/manifest.js';
 import { leafLayers } from '../../models/walk.js';
 import { bytesOf } from '../../support/bytes.js';
 import { checkFormatVersion, FileError } from '../../support/errors.js';
 import type { HostTensor } from '../../weights/arrays.js';
-import { pathInLayer, type WeightValues } from '../../weights/model-weights.js';
+import type { WeightValues } from '../../weights/model-weights.js';
 import { decodeSafetensors, encodeSafetensors, tensorBytes } from '../../weights/safetensors.js';
 import type { Progress } from '../loop/reports.js';
 import type { RunIdentity } from './identity.js';

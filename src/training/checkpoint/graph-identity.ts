@@ -5,12 +5,12 @@ import { type ImageSize, sizeOf } from '../../boxes/box.js';
 import { stockLowerings } from '../../compile/stock-layers.js';
 import { inputFeature, weightOf } from '../../graph/primitives/sources.js';
 import { type Block, isBlock } from '../../layers/block.js';
+import { pathInLayer } from '../../models/manifest.js';
 import { layerClasses } from '../../models/register.js';
 import { leafLayers, outputShapes, runLayer, walkModel } from '../../models/walk.js';
 import { inDependencyOrder } from '../../support/graph.js';
 import { product } from '../../support/numbers.js';
 import { Random } from '../../support/random.js';
-import { pathInLayer } from '../../weights/model-weights.js';
 import { asStored, firstDifference, isClose, type Sketch, sketchOf } from './compare.js';
 
 type Layer = tf.layers.Layer;

@@ -3,55 +3,39 @@ import type * as tf from '@tensorflow/tfjs';
 import type { Scene } from '../../data/augment.js';
 import { isBlock } from '../../layers/block.js';
 import { NORM_MOMENTUM } from '../../layers/scope.js';
-import { leafLayers } from '../../models/walk.js';
+import { type BatchNormEntry, manifestOf } from '../../models/manifest.js';
 import type { WeightValues } from '../../weights/model-weights.js';
 import type { TrainStep } from '../step/train-step.js';
 import { frozenLayers } from './freeze.js';
 
-interface BatchNorm {
-  beta: tf.LayerVariable;
-  mean: tf.LayerVariable;
-  variance: tf.LayerVariable;
-  /** The share of a batch's statistics in the moving ones. */
-  momentum: number;
-  isOurs: boolean;
-  isFrozen: boolean;
+/** The batch norms that use and record each batch's statistics. */
+function learningNorms(model: tf.LayersModel): BatchNormEntry[] {
+  const frozen = frozenLayers(model);
+  return manifestOf(model).batchNorms.filter(
+    ({ layer, scale }) => !frozen.has(layer) && (!isBlock(layer) || scale?.trainable),
+  );
 }
 
-function batchNormsOf(model: tf.LayersModel): BatchNorm[] {
-  const frozen = frozenLayers(model);
-  return leafLayers(model).flatMap((layer) => {
-    const isOurs = isBlock(layer);
-    if (!isOurs && layer.getClassName() !== 'BatchNormalization') return [];
-    const momentum = isOurs ? NORM_MOMENTUM : 1 - Number(layer.getConfig().momentum);
-    const byName = new Map(layer.weights.map((weight) => [weight.originalName, weight]));
-    return layer.weights
-      .filter(({ originalName }) => originalName.endsWith('moving_mean'))
-      .map((mean) => {
-        const sibling = (name: string): tf.LayerVariable =>
-          byName.get(mean.originalName.replace(/moving_mean$/, name))!;
-        const isFrozen = frozen.has(layer) || (isOurs && !sibling('gamma').trainable);
-        return { beta: sibling('beta'), mean, variance: sibling('moving_variance'), momentum, isOurs, isFrozen };
-      });
-  });
-}
+/** The share of a batch's statistics in the moving ones. */
+const momentumOf = ({ layer }: BatchNormEntry): number =>
+  isBlock(layer) ? NORM_MOMENTUM : 1 - Number(layer.getConfig().momentum);
 
 /** Whether the model has batch norms, and none has seen a picture or been given an offset. */
 export function isUntrained(model: tf.LayersModel, values: WeightValues): boolean {
-  const norms = batchNormsOf(model);
+  const norms = manifestOf(model).batchNorms;
   const isZero = (weight?: tf.LayerVariable): boolean => !weight || values.get(weight)!.every((value) => value === 0);
-  return norms.length > 0 && norms.every(({ beta, mean }) => isZero(beta) && isZero(mean));
+  return norms.length > 0 && norms.every(({ offset, mean }) => isZero(offset) && isZero(mean));
 }
 
 /**
  * A deep batch-normalised network with no residual paths starts out chaotic: each activation that is centred on its
  * bend amplifies the gradient's noise (Yang et al., 2019). An offset starts the activations on their straight part.
  */
-export function startingOffsets(model: tf.LayersModel, offset: number): WeightValues {
-  const betas = batchNormsOf(model)
-    .filter(({ isOurs, isFrozen, beta }) => isOurs && !isFrozen && beta.trainable)
-    .map(({ beta }) => beta);
-  return new Map(betas.map((beta) => [beta, new Float32Array(beta.shape[0]!).fill(offset)]));
+export function startingOffsets(model: tf.LayersModel, value: number): WeightValues {
+  const offsets = learningNorms(model).flatMap(({ layer, offset }) =>
+    isBlock(layer) && offset?.trainable ? offset : [],
+  );
+  return new Map(offsets.map((offset) => [offset, new Float32Array(offset.shape[0]!).fill(value)]));
 }
 
 /**
@@ -64,9 +48,9 @@ export async function calibrate(
   weights: WeightValues,
   batches: readonly Scene[][],
 ): Promise<WeightValues> {
-  const statistics = batchNormsOf(model)
-    .filter(({ isFrozen, momentum }) => momentum > 0 && !isFrozen)
-    .flatMap(({ mean, variance, momentum }) => [mean, variance].map((weight) => ({ weight, momentum })));
+  const statistics = learningNorms(model)
+    .flatMap((norm) => [norm.mean, norm.variance].map((weight) => ({ weight, momentum: momentumOf(norm) })))
+    .filter(({ momentum }) => momentum > 0);
   if (statistics.length === 0) return weights;
 
   const zeros = statistics.map(({ weight }) => [weight, new Float32Array(weight.shape[0]!)] as const);

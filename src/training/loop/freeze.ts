@@ -1,36 +1,29 @@
 import * as tf from '@tensorflow/tfjs';
 import { isBlock } from '../../layers/block.js';
+import { isStatistic, weightsWith } from '../../models/manifest.js';
+import { backboneLayers } from '../../models/parts.js';
 import { leafLayers } from '../../models/walk.js';
-import { inDependencyOrder } from '../../support/graph.js';
+import { OptionError } from '../../support/errors.js';
 import type { LearningOptions } from '../config/options.js';
 
 type Layer = tf.layers.Layer;
-
-/** In the models of `createModel`, all that comes before the pooling pyramid, less any attention. */
-function backboneOf(model: tf.LayersModel): Layer[] {
-  const pyramid = model.layers.find(({ name }) => name === 'spp');
-  return inDependencyOrder(pyramid ? [pyramid.input].flat() : [])
-    .map(({ sourceLayer }) => sourceLayer)
-    .filter(({ name }) => !name.endsWith('_attention'));
-}
 
 function matching(model: tf.LayersModel, pattern: string | RegExp): Layer[] {
   const matches = ({ name }: Layer): boolean =>
     typeof pattern === 'string' ? name === pattern : name.search(pattern) >= 0;
   const named = [...model.layers, ...leafLayers(model)].filter(matches);
-  const layers = named.length === 0 && pattern === 'backbone' ? backboneOf(model) : named;
+  const layers = named.length === 0 && pattern === 'backbone' ? backboneLayers(model) : named;
   if (layers.length === 0) {
     const names = model.layers.map(({ name }) => name).join(', ');
-    throw new Error(`train: freeze has ${pattern}, which matches no layer. The layers are: ${names}.`);
+    throw new OptionError(`train: freeze has ${pattern}, which matches no layer. The layers are: ${names}.`);
   }
   return layers.flatMap((layer) => ('layers' in layer ? leafLayers(layer as tf.LayersModel) : layer));
 }
 
-/** Freezing a model leaves its mark on the weights alone, which is all that a model wired from its layers sees. */
+/** `model.trainable = false` marks only the weights, so a second model of the same layers has no other sign of it. */
 function hasFrozenWeights(layer: Layer): boolean {
   const isKnown = isBlock(layer) || layer.getClassName() === 'BatchNormalization';
-  const isLearned = ({ originalName }: tf.LayerVariable): boolean => !/moving_(mean|variance)$/.test(originalName);
-  return isKnown && layer.trainableWeights.length === 0 && layer.weights.some(isLearned);
+  return isKnown && layer.trainableWeights.length === 0 && weightsWith(layer, (role) => !isStatistic(role)).length > 0;
 }
 
 /** The layers that do not learn, by their own flag or by that of a model that holds them. */

@@ -80,7 +80,7 @@ export class Run {
       writeValues(this.best);
       if (progress.bestEpoch === 0) {
         setAnchors(model, givenAnchors);
-        recordFolded(model, (variance) => givenFolds.has(variance));
+        recordFolded(model, ({ variance }) => givenFolds.has(variance));
       }
     }
     return { ...progress, warnings, fallbackReason };

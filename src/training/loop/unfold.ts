@@ -9,20 +9,18 @@ import * as ops from '../../graph/ops.js';
 import { batchNorm } from '../../graph/primitives/batch-norm.js';
 import { weightOf } from '../../graph/primitives/sources.js';
 import { runGraph } from '../../targets/portable/run.js';
-import { foldedVariances, recordFolded } from '../../weights/folded-norms.js';
+import { foldedNorms, foldedVariances, recordFolded } from '../../weights/folded-norms.js';
 
 /** The variances of the folded batch norms that are to learn. Frozen ones stay folded. */
 export function normsToUnfold(model: tf.LayersModel): Set<tf.LayerVariable> {
-  const learning = new Set(model.trainableWeights.map(({ originalName }) => originalName));
-  const learns = ({ originalName }: tf.LayerVariable): boolean =>
-    learning.has(originalName.replace(/moving_variance$/, 'gamma'));
-  return new Set([...foldedVariances(model)].filter(learns));
+  const learning = new Set<tf.LayerVariable | undefined>(model.trainableWeights);
+  return new Set(foldedNorms(model).flatMap(({ scale, variance }) => (learning.has(scale) ? variance : [])));
 }
 
 /** Records that the batch norms that learn have statistics. */
 export function markUnfolded(model: tf.LayersModel): void {
   const [folded, unfolded] = [foldedVariances(model), normsToUnfold(model)];
-  recordFolded(model, (variance) => folded.has(variance) && !unfolded.has(variance));
+  recordFolded(model, ({ variance }) => folded.has(variance) && !unfolded.has(variance));
 }
 
 /** Leaves what the model computes in inference as it is. */

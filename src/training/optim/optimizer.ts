@@ -4,6 +4,7 @@ import type { Feature } from '../../graph/feature.js';
 import { lerp, minus, plus, times, zerosLike } from '../../graph/primitives/arithmetic.js';
 import { inputFeature, variableFeature } from '../../graph/primitives/sources.js';
 import type { Stage } from '../../graph/program.js';
+import { isKernel, manifestOf, type Role } from '../../models/manifest.js';
 import { groupBy } from '../../support/collections.js';
 import { product, smallest } from '../../support/numbers.js';
 import { runGraph } from '../../targets/portable/run.js';
@@ -20,12 +21,12 @@ export type OptimizerName = (typeof OPTIMIZERS)[number];
 /** A matrix with a side below this is too near to a vector for Muon. */
 const MIN_MATRIX_SIDE = 8;
 
-type Role = 'kernel' | 'bias' | 'other';
-
 /** Kernels decay, biases have a rate of their own, and the rest (scales, fusion weights) have neither. */
-function roleOf({ originalName }: tf.LayerVariable): Role {
-  if (originalName.endsWith('kernel')) return 'kernel';
-  return /(bias|beta)$/.test(originalName) ? 'bias' : 'other';
+type GroupKind = 'kernel' | 'bias' | 'other';
+
+function kindOf(role: Role): GroupKind {
+  if (isKernel(role)) return 'kernel';
+  return role === 'bias' || role === 'offset' ? 'bias' : 'other';
 }
 
 function matrixShape({ shape }: tf.LayerVariable): [inputs: number, outputs: number] {
@@ -34,7 +35,7 @@ function matrixShape({ shape }: tf.LayerVariable): [inputs: number, outputs: num
 
 interface Group {
   pack: WeightPack;
-  role: Role;
+  kind: GroupKind;
   rule: UpdateRule;
   /** The sum of the gradients since the last update, then the rule's state. */
   variables: Feature[];
@@ -49,7 +50,7 @@ export class Optimizer {
 
   /** Under Muon, `outputWeights` and all that is not a matrix follow AdamW. */
   constructor(
-    model: Pick<tf.LayersModel, 'weights' | 'trainableWeights'>,
+    model: tf.LayersModel,
     name: OptimizerName,
     private readonly weightDecay: number,
     outputWeights: readonly tf.LayerVariable[] = [],
@@ -62,21 +63,22 @@ export class Optimizer {
       variable: this.states.average.add(pack, () => runGraph([pack.join()])[0]),
     }));
 
+    const roles = new Map(manifestOf(model).weights.map(({ weight, role }) => [weight, role]));
     const takesMuon = (weight: tf.LayerVariable): boolean =>
       name === 'muon' &&
-      weight.originalName.endsWith('/kernel') &&
+      roles.get(weight) === 'kernel' &&
       smallest(matrixShape(weight)) >= MIN_MATRIX_SIDE &&
       !outputWeights.includes(weight);
     const matrices = groupBy(weights.filter(takesMuon), (weight) => String(matrixShape(weight)));
     const others = groupBy(
       weights.filter((weight) => !takesMuon(weight)),
-      roleOf,
+      (weight) => kindOf(roles.get(weight)!),
     );
 
     const group = (pack: WeightPack, rule: UpdateRule): Group => ({
       pack,
       rule,
-      role: roleOf(pack.weights[0]),
+      kind: kindOf(roles.get(pack.weights[0])!),
       variables: ['gradient', ...rule.stateNames].map((state) =>
         (this.states[state] ??= new OptimizerState()).add(pack),
       ),
@@ -96,11 +98,11 @@ export class Optimizer {
   update(): Stage {
     const rates = Object.fromEntries(RATE_NAMES.map((name) => [name, inputFeature([])])) as StepRates<Feature>;
     const updates = new Map<Feature, Feature>();
-    for (const { pack, role, rule, variables } of this.groups) {
+    for (const { pack, kind, rule, variables } of this.groups) {
       const [gradient, ...old] = variables;
       const values = pack.join();
-      const { direction, state } = rule.step(values, gradient, old, role === 'kernel' ? this.weightDecay : 0, rates);
-      const moved = minus(values, times(direction, role === 'bias' ? rates.biasRate : rates.rate));
+      const { direction, state } = rule.step(values, gradient, old, kind === 'kernel' ? this.weightDecay : 0, rates);
+      const moved = minus(values, times(direction, kind === 'bias' ? rates.biasRate : rates.rate));
       pack.split(moved).forEach((value, index) => updates.set(variableFeature(pack.weights[index]), value));
       [zerosLike(gradient), ...state].forEach((value, index) => updates.set(variables[index], value));
     }

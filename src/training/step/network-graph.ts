@@ -7,6 +7,7 @@ import { withBatchStatistics } from '../../graph/passes/batch-statistics.js';
 import { minus, plus, step, times, zerosLike } from '../../graph/primitives/arithmetic.js';
 import { inputFeature, variableFeature } from '../../graph/primitives/sources.js';
 import { type Stage, Unsupported } from '../../graph/program.js';
+import { manifestOf, regularizerOf } from '../../models/manifest.js';
 import { leafLayers } from '../../models/walk.js';
 import type { Optimizer } from '../optim/optimizer.js';
 
@@ -15,17 +16,15 @@ interface Penalty {
   l2: number;
 }
 
-/** Keras's options are named after the weights that they act on, as `gammaRegularizer` is. */
 function penaltiesOf(layer: tf.layers.Layer): [tf.LayerVariable, Penalty][] {
   const unsupported = (reason: string): Unsupported =>
     new Unsupported(`${layer.getClassName()} "${layer.name}" has no lowering: ${reason}`);
   const config = layer.getConfig();
   if (Object.keys(config).some((key) => key.endsWith('Constraint') && config[key]))
     throw unsupported('it has a constraint');
-  const penalties = layer.weights.flatMap((weight): [tf.LayerVariable, Penalty][] => {
-    const words = weight.originalName.split('/').at(-1)!.split('_');
-    const regularizer = Object(words.map((word) => config[`${word}Regularizer`]).find(Boolean));
-    return regularizer.className === 'L1L2' ? [[weight, regularizer.config]] : [];
+  const penalties = manifestOf(layer).weights.flatMap((entry): [tf.LayerVariable, Penalty][] => {
+    const regularizer = Object(regularizerOf(entry));
+    return regularizer.className === 'L1L2' ? [[entry.weight, regularizer.config]] : [];
   });
   if (penalties.length !== layer.losses.length) throw unsupported('it has a loss other than an L1 or L2 penalty');
   return penalties;

@@ -1,7 +1,7 @@
 // What `torch.save` writes: a zip of one pickle, and a file of raw numbers for each storage that its tensors view.
 import crc32 from 'crc-32';
 import { strFromU8, unzipSync } from 'fflate';
-import { messageOf } from '../../support/errors.js';
+import { FileError, messageOf } from '../../support/errors.js';
 import { product, sum } from '../../support/numbers.js';
 import { gather } from '../../support/strided.js';
 import { type HostTensor, isCount, NUMBER_TYPES, type NumberType } from '../arrays.js';
@@ -50,13 +50,13 @@ function unzip(bytes: Uint8Array): Map<string, Uint8Array> {
       filter({ size, originalSize }) {
         total += Math.max(size, originalSize);
         if (++entries > MAX_ENTRIES || total > Math.min(2 ** 31, MAX_EXPANSION * bytes.length))
-          throw new Error('it unpacks to too much');
+          throw new FileError('it unpacks to too much');
         return true;
       },
     });
     return new Map(Object.entries(files).map(([name, content]) => [withoutFolder(name), content]));
   } catch (cause) {
-    throw new Error(`it is truncated or damaged, as after a broken download: ${messageOf(cause)}`, { cause });
+    throw new FileError(`it is truncated or damaged, as after a broken download: ${messageOf(cause)}`, { cause });
   }
 }
 
@@ -73,16 +73,17 @@ export class TorchArchive {
     this.checksums = listedChecksums(bytes);
     this.bytesLeft = 2 * sum([...this.files.values()].map(({ length }) => length));
     const pickle = this.files.get('data.pkl');
-    if (!pickle) throw new Error('it is a zip file, but no PyTorch checkpoint');
+    if (!pickle) throw new FileError('it is a zip file, but no PyTorch checkpoint');
     if (this.files.has('constants.pkl'))
-      throw new Error('it is a TorchScript export: use the checkpoint that it was made from');
+      throw new FileError('it is a TorchScript export: use the checkpoint that it was made from');
     if (new TextDecoder().decode(this.files.get('byteorder')) === 'big')
-      throw new Error('it was saved on a big-endian machine');
-    if (pickle.length > MAX_PICKLE_BYTES) throw new Error(`its pickle is over the limit of ${MAX_PICKLE_BYTES} bytes`);
+      throw new FileError('it was saved on a big-endian machine');
+    if (pickle.length > MAX_PICKLE_BYTES)
+      throw new FileError(`its pickle is over the limit of ${MAX_PICKLE_BYTES} bytes`);
     try {
       this.root = parsePickle(pickle);
     } catch (cause) {
-      throw new Error(`its pickle is damaged: ${messageOf(cause)}`, { cause });
+      throw new FileError(`its pickle is damaged: ${messageOf(cause)}`, { cause });
     }
   }
 
@@ -99,12 +100,12 @@ export class TorchArchive {
     const bytes = typeof key === 'string' ? this.checked(`data/${key}`) : undefined;
     const isShape = (list: unknown): boolean => Array.isArray(list) && list.length <= 8 && list.every(isCount);
     if (!type || !bytes || !isCount(offset) || !isShape(shape) || !isShape(strides) || shape.length !== strides.length)
-      throw new Error('a tensor in it is damaged, or of an unknown type');
+      throw new FileError('a tensor in it is damaged, or of an unknown type');
 
     const span = product(shape) === 0 ? 0 : 1 + sum(shape.map((size, axis) => (size - 1) * strides[axis]));
     this.bytesLeft -= Math.max(span, product(shape)) * type.size;
     if ((offset + span) * type.size > bytes.length || this.bytesLeft < 0)
-      throw new Error('a tensor in it has too few values');
+      throw new FileError('a tensor in it has too few values');
     const stored = type.decode(bytes.subarray(offset * type.size, (offset + span) * type.size));
     return { shape, values: gather(stored, shape, strides) };
   }
@@ -114,7 +115,7 @@ export class TorchArchive {
     this.checksums.delete(name);
     // PyTorch can be told to write 0 in place of checksums.
     if (bytes && checksum && crc32.buf(bytes) !== checksum)
-      throw new Error(`the checksum of ${name} in it differs from the one that was saved, so the file is damaged`);
+      throw new FileError(`the checksum of ${name} in it differs from the one that was saved, so the file is damaged`);
     return bytes;
   }
 }

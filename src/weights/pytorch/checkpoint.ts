@@ -1,4 +1,5 @@
 import type { Activation } from '../../graph/primitives/activations.js';
+import { FileError } from '../../support/errors.js';
 import type { HostTensor } from '../arrays.js';
 import { TorchArchive } from './archive.js';
 import { attribute, entriesOf, type PythonObject } from './pickle.js';
@@ -37,7 +38,7 @@ function modulesOf(model: PythonObject): [string, PythonObject][] {
   const modules: [string, PythonObject][] = [['', model]];
   for (const [prefix, module] of modules) {
     if (modules.length > MAX_MODULES || prefix.length > MAX_KEY_LENGTH)
-      throw new Error('its modules contain each other');
+      throw new FileError('its modules contain each other');
     for (const [name, child] of namedEntries(attribute(module, '_modules')))
       if (isModule(child)) modules.push([`${prefix}${name}.`, child]);
   }
@@ -54,7 +55,7 @@ function activationOf(modules: [string, PythonObject][]): Activation | undefined
     });
   const kinds = [...new Set(names)];
   if (kinds.length > 1 || !kinds.every((name) => ACTIVATIONS.has(name)))
-    throw new Error(
+    throw new FileError(
       `it uses the activation ${kinds.join(' and ')}, and needs just one of ${[...ACTIVATIONS.keys()].join(', ')}`,
     );
   return ACTIVATIONS.get(kinds[0]);

@@ -3,6 +3,7 @@ import { scaledFilters } from '../../models/builder.js';
 import { createModel } from '../../models/create-model.js';
 import { layouts } from '../../models/families/yolov7.js';
 import type { ModelSpec, Variant } from '../../models/spec.js';
+import { FileError } from '../../support/errors.js';
 import { range, smallest, sum } from '../../support/numbers.js';
 import type { StateDict, TorchModel } from './checkpoint.js';
 import { officialNames } from './official-names.js';
@@ -15,14 +16,14 @@ const LEVEL_COUNT = 3;
 function findHead(tensors: StateDict): { head: string; base: Base } {
   const keys = [...tensors.keys()];
   const has = (pattern: RegExp): boolean => keys.some((key) => pattern.test(key));
-  if (keys.length === 0) throw new Error('it holds no model');
+  if (keys.length === 0) throw new FileError('it holds no model');
   if (has(/\.dfl\.|^model\.\d+\.cv3\.0\.2\./))
-    throw new Error("it is a YOLOv8 model, or a later one with that head, and only YOLOv7's can be read");
+    throw new FileError("it is a YOLOv8 model, or a later one with that head, and only YOLOv7's can be read");
   const node = keys.map((key) => /^model\.(\d+)\.m\.0\.weight$/.exec(key)?.[1]).find(Boolean);
   const base = BASE_BY_HEAD_NODE[node!];
   if (base && !tensors.has(`model.${node}.m.${LEVEL_COUNT}.weight`)) return { head: `model.${node}`, base };
-  if (has(/^model\.\d+\.m\.0\.cv1\./)) throw new Error("it is a YOLOv5 model, and only YOLOv7's can be read");
-  throw new Error(
+  if (has(/^model\.\d+\.m\.0\.cv1\./)) throw new FileError("it is a YOLOv5 model, and only YOLOv7's can be read");
+  throw new FileError(
     `it is not YOLOv7, YOLOv7-tiny or YOLOv7-x${node ? `: its head is node ${node}, as in another size or a changed network` : ''}`,
   );
 }
@@ -30,7 +31,7 @@ function findHead(tensors: StateDict): { head: string; base: Base } {
 /** The official prefix of a convolution unit, by our name for it. It is the same in every variant of a base. */
 function unitPrefixes(base: Base): (unit: string) => string | undefined {
   const skeleton = createModel({ base, classes: 1, width: 1e-3 });
-  const names = new Map([...officialNames(skeleton)].map(([weight, name]) => [weight.originalName, name]));
+  const names = new Map([...officialNames(skeleton)].map(([{ weight }, name]) => [weight.originalName, name]));
   skeleton.dispose();
   return (unit) => names.get(`${unit}/conv/kernel`)?.replace(/conv\.weight$/, '');
 }
@@ -42,7 +43,7 @@ function widthGiving(pairs: number[][]): number {
   const width = candidates.find(
     (candidate) => candidate > 0 && pairs.every(([full, found]) => scaledFilters(full, candidate) === found),
   );
-  if (!width) throw new Error("its layers' widths fit no width of YOLOv7");
+  if (!width) throw new FileError("its layers' widths fit no width of YOLOv7");
   return width;
 }
 
@@ -61,7 +62,7 @@ function inferBody(tensors: StateDict, base: Base): Variant {
   const [widest, widestInNeck] = [filtersOf('p5_elan/out'), filtersOf('down5_elan/entry')];
   // The last 3×3 convolution alone has more values, so a file that lacks them cannot make us build a large model.
   if (widest ** 2 > sum([...tensors.values()].map(({ values }) => values.length)))
-    throw new Error('most of its weights are missing');
+    throw new FileError('most of its weights are missing');
 
   const attentionKeys = {
     cbam: 'attention.channel.fc1.weight',
@@ -93,9 +94,9 @@ export function inferSpec({ tensors, classes, activation }: TorchModel): ModelSp
   const perLevel = grid.length / (2 * LEVEL_COUNT);
   const classCount = tensors.get(`${head}.m.0.weight`)!.shape[0] / perLevel - BOX_FIELDS;
   if (!Number.isInteger(perLevel) || !Number.isInteger(classCount) || classCount < 1)
-    throw new Error('its anchors are missing or do not fit its head');
+    throw new FileError('its anchors are missing or do not fit its head');
   if (classes && classes.length !== classCount)
-    throw new Error(`it names ${classes.length} classes, but its head has ${classCount}`);
+    throw new FileError(`it names ${classes.length} classes, but its head has ${classCount}`);
 
   const anchors = range(LEVEL_COUNT).map((level) =>
     range(perLevel).map((anchor) => [0, 1].map((side) => grid[2 * (level * perLevel + anchor) + side])),

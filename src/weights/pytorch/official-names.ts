@@ -1,8 +1,9 @@
 // The official checkpoints number their nodes in order. One layer of ours spans several.
 import type * as tf from '@tensorflow/tfjs';
 import { isHead } from '../../heads/anchor/detection-head.js';
+import { isAttention } from '../../models/attention.js';
+import { manifestOf, type WeightEntry } from '../../models/manifest.js';
 import { range, sum } from '../../support/numbers.js';
-import { pathInLayer } from '../model-weights.js';
 
 type Layer = tf.layers.Layer;
 
@@ -26,7 +27,6 @@ const PARTS: Record<string, string> = {
   moving_variance: 'running_var',
 };
 
-const isAttention = ({ name }: Layer): boolean => name.endsWith('_attention');
 const translate = (parts: string[]): string => parts.map((part) => PARTS[part] ?? part).join('.');
 
 /** The nodes that a layer spans, by our names for its parts. Null stands for a whole layer, a pool or a concat. */
@@ -68,14 +68,14 @@ function nameOf(layer: Layer, path: string[], node: number): string {
 }
 
 /** The official name of each weight of a model that `createModel` has just built. */
-export function officialNames(model: tf.LayersModel): Map<tf.LayerVariable, string> {
+export function officialNames(model: tf.LayersModel): Map<WeightEntry, string> {
   // Ids follow the order of creation, which is the official order but for the heads.
   const layers = model.layers.slice(1).sort((a, b) => Number(isHead(a)) - Number(isHead(b)) || a.id - b.id);
   const spans = layers.map((layer) => nodesOf(layer).length);
   return new Map(
     layers.flatMap((layer, index) =>
-      layer.weights.map(
-        (weight) => [weight, nameOf(layer, pathInLayer(layer, weight).split('/'), sum(spans.slice(0, index)))] as const,
+      manifestOf(layer).weights.map(
+        (entry) => [entry, nameOf(layer, entry.path.split('/'), sum(spans.slice(0, index)))] as const,
       ),
     ),
   );

@@ -1,4 +1,5 @@
 import { BufferReader, Parser } from 'pickleparser';
+import { FileError } from '../../support/errors.js';
 
 /** About fifteen times what a YOLOv7-x checkpoint with its optimiser needs. It bounds time and memory. */
 const MAX_INSTRUCTIONS = 4e6;
@@ -29,12 +30,12 @@ class BoundedReader extends BufferReader {
   private instructions = 0;
 
   override hasNext(): boolean {
-    if (++this.instructions > MAX_INSTRUCTIONS) throw new Error(`it has over ${MAX_INSTRUCTIONS} instructions`);
+    if (++this.instructions > MAX_INSTRUCTIONS) throw new FileError(`it has over ${MAX_INSTRUCTIONS} instructions`);
     return super.hasNext();
   }
 
   override skip(length: number): void {
-    if (length < 0) throw new Error('it has a negative length');
+    if (length < 0) throw new FileError('it has a negative length');
     super.skip(length);
   }
 }
@@ -47,7 +48,7 @@ export const nameOf = (value: unknown): string => String(Object(value).pythonNam
 /** Dictionaries become Maps, tuples arrays, and all else a `PythonObject`. */
 export function parsePickle(bytes: Uint8Array): unknown {
   const resolve = (module: string, name: string): ((...args: unknown[]) => PythonObject) => {
-    if (typeof module !== 'string' || typeof name !== 'string') throw new Error('a name is not text');
+    if (typeof module !== 'string' || typeof name !== 'string') throw new FileError('a name is not text');
     const pythonName = `${module}.${name}`;
     // Not an arrow, since the parser may call it with `new`.
     function note(...args: unknown[]): PythonObject {

@@ -1,7 +1,9 @@
 import type * as tf from '@tensorflow/tfjs';
 import { FOLDED_VARIANCE } from '../../layers/scope.js';
 import { createModel } from '../../models/create-model.js';
+import { isKernel, type WeightAxis, type WeightEntry } from '../../models/manifest.js';
 import { updateMetadata } from '../../models/metadata.js';
+import { FileError } from '../../support/errors.js';
 import { transpose } from '../../support/strided.js';
 import type { HostTensor } from '../arrays.js';
 import { recordFolded } from '../folded-norms.js';
@@ -11,8 +13,15 @@ import { inferSpec } from './infer-spec.js';
 import { officialNames } from './official-names.js';
 import { assumedSize } from './training-size.js';
 
-/** From PyTorch's [out, in, height, width], or [channels, 1, height, width] if depthwise. */
-const KERNEL_ORDERS: Record<string, number[] | undefined> = { kernel: [2, 3, 1, 0], depthwise_kernel: [2, 3, 0, 1] };
+/** PyTorch's kernels are [outputs, inputs, height, width], or [channels, 1, height, width] if depthwise. */
+const TORCH_AXES: Partial<Record<WeightAxis, number>> = {
+  outputs: 0,
+  channels: 0,
+  inputs: 1,
+  multiplier: 1,
+  height: 2,
+  width: 3,
+};
 const NOT_WEIGHTS = /\.(num_batches_tracked|anchors|anchor_grid|total_ops|total_params)$/;
 
 /**
@@ -37,26 +46,28 @@ function sourceOf(name: string, tensors: StateDict): string | number {
   return !tensors.has(name) && tensors.has(foldedBias) ? inFusedForm(name) : name;
 }
 
-function inOurLayout(name: string, tensor: HostTensor, weight: tf.LayerVariable): Float32Array {
-  const order = KERNEL_ORDERS[weight.originalName.split('/').at(-1)!];
+function inOurLayout(name: string, tensor: HostTensor, { weight, role, axes }: WeightEntry): Float32Array {
+  const order = isKernel(role) && axes.map((axis) => TORCH_AXES[axis]!);
   const fits = order
     ? tensor.shape.length === order.length && order.every((axis, index) => tensor.shape[axis] === weight.shape[index])
     : tensor.values.length === weight.shape[0];
-  if (!fits) throw new Error(`${name} has the shape [${tensor.shape}], which does not fit ${weight.originalName}`);
+  if (!fits) throw new FileError(`${name} has the shape [${tensor.shape}], which does not fit ${weight.originalName}`);
   return order ? transpose(tensor, order).values : tensor.values;
 }
 
-function valuesFor(names: Map<tf.LayerVariable, string>, tensors: StateDict): WeightValues {
+function valuesFor(names: Map<WeightEntry, string>, tensors: StateDict): WeightValues {
   const unused = new Set([...tensors.keys()].filter((name) => !NOT_WEIGHTS.test(name)));
   const values: WeightValues = new Map();
-  for (const [weight, name] of names) {
+  for (const [entry, name] of names) {
+    const { weight } = entry;
     const source = sourceOf(name, tensors);
     if (typeof source === 'number') values.set(weight, new Float32Array(valueCount(weight)).fill(source));
-    else if (tensors.has(source)) values.set(weight, inOurLayout(source, tensors.get(source)!, weight));
-    else throw new Error(`it lacks ${source}`);
+    else if (tensors.has(source)) values.set(weight, inOurLayout(source, tensors.get(source)!, entry));
+    else throw new FileError(`it lacks ${source}`);
     unused.delete(typeof source === 'number' ? name : source);
   }
-  if (unused.size > 0) throw new Error(`it has ${unused.size} weights that YOLOv7 has not, such as ${[...unused][0]}`);
+  if (unused.size > 0)
+    throw new FileError(`it has ${unused.size} weights that YOLOv7 has not, such as ${[...unused][0]}`);
   return checkFinite(values, (name) => `its values for ${name} are not finite`);
 }
 
@@ -71,7 +82,8 @@ export function modelFromTorch(torch: TorchModel): tf.LayersModel {
   try {
     const names = officialNames(model);
     writeValues(valuesFor(names, tensors));
-    recordFolded(model, (variance) => !tensors.has(names.get(variance)!));
+    const absent = new Set([...names].flatMap(([{ weight }, name]) => (tensors.has(name) ? [] : weight)));
+    recordFolded(model, ({ variance }) => absent.has(variance));
     updateMetadata(model, { imageSize: torch.imageSize ?? assumedSize(spec) });
     return model;
   } catch (error) {

@@ -7,6 +7,7 @@ import { maxPool } from '../../graph/primitives/sampling.js';
 import { weightOf } from '../../graph/primitives/sources.js';
 import { type Block, isBlock } from '../../layers/block.js';
 import { FUSION_EPSILON } from '../../layers/fusion/weighted-fusion.js';
+import { weightsWith } from '../../models/manifest.js';
 import { leafLayers, traceAsWired } from '../../models/walk.js';
 import { readValues, writeValues } from '../model-weights.js';
 import type { Filling } from './filling.js';
@@ -50,7 +51,7 @@ async function startAttention(layer: Block, filling: Filling): Promise<number | 
 /** Equal weights give each input of a weighted concatenation the same share. */
 function startFusion(layer: Block, filling: Filling): number | undefined {
   const { mode = 'concat', epsilon = FUSION_EPSILON } = layer.getConfig();
-  const weight = layer.weights.find(({ originalName }) => originalName.endsWith('/w'));
+  const [weight] = weightsWith(layer, (role) => role === 'vector');
   const isConcat = mode === 'concat' && /^Detection(WeightedFusion|Transition|LTM|LTMBi)$/.test(layer.getClassName());
   if (!weight || !isConcat || filling.results.has(weight.originalName)) return undefined;
   filling.adapt(weight.originalName, () => 1);
@@ -61,9 +62,9 @@ function startFusion(layer: Block, filling: Filling): number | undefined {
 function kernelsAfter(layer: Block): string[] {
   return layer.outboundNodes.flatMap(({ outboundLayer: reader, inboundLayers }) => {
     if (!isBlock(reader))
-      return reader.weights
-        .map(({ originalName }) => originalName)
-        .filter((name) => /\/(depthwise_)?kernel$/.test(name));
+      return weightsWith(reader, (role) => role === 'kernel' || role === 'depthwiseKernel').map(
+        ({ originalName }) => originalName,
+      );
     const { inputs, features } = traceAsWired(reader);
     const isOutput = (feature: Feature): boolean =>
       feature.is(maxPool) ? isOutput(feature.inputs[0]) : inboundLayers[inputs.indexOf(feature)] === layer;

@@ -2,6 +2,7 @@ import type * as tf from '@tensorflow/tfjs';
 import { isHead } from '../../heads/anchor/detection-head.js';
 import { readMetadata, updateMetadata } from '../../models/metadata.js';
 import { leafLayers } from '../../models/walk.js';
+import { OptionError } from '../../support/errors.js';
 import { sum } from '../../support/numbers.js';
 import type { HostTensor } from '../arrays.js';
 import { foldedVariances, recordFolded } from '../folded-norms.js';
@@ -43,7 +44,7 @@ function checkMostIsFilled(body: readonly tf.LayerVariable[], filling: Filling):
   if (!(share > MAX_FRESH_SHARE)) return;
   const [{ originalName, shape }] = fresh;
   const theirs = filling.source.get(originalName);
-  throw new Error(
+  throw new OptionError(
     `transferWeights: ${Math.round(100 * share)}% of the target's body would be left as it is, starting with ` +
       `${originalName}, which is [${shape}] there and ${theirs ? `[${theirs.shape}]` : 'missing'} in the source. ` +
       'The models need the same base and width, or the same layer names.',
@@ -56,7 +57,7 @@ function passRecordsOn(source: tf.LayersModel, target: tf.LayersModel, filling: 
   if (imageSize) updateMetadata(target, { imageSize });
   const theirs = new Set([...foldedVariances(source)].map(({ originalName }) => originalName));
   const ours = foldedVariances(target);
-  recordFolded(target, (variance) => {
+  recordFolded(target, ({ variance }) => {
     const name = variance.originalName;
     if (!filling.results.has(name)) return ours.has(variance);
     // A new GhostConv's primary part is the convolution that it replaces.
