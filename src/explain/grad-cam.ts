@@ -6,6 +6,7 @@ import { boxInSource, type Letterbox } from '../data/letterbox.js';
 import { classIdRule } from '../detect/settings.js';
 import type { ImageSource } from '../detect/sources.js';
 import { decodeBox, type Head, offsetOf, readHeads } from '../heads/anchor/decode.js';
+import { inputLayersOf } from '../layers/tfjs-layers.js';
 import { describeDetector, headsOf, imageSizeRule } from '../models/detector-info.js';
 import { leafLayers, runLayer, walkModel } from '../models/walk.js';
 import { largest, range, sigmoid } from '../support/numbers.js';
@@ -98,7 +99,7 @@ export async function gradCam(
   });
   const layers = settings.layer
     ? [named.get(settings.layer)!]
-    : [...new Set(headsOf(model).map((head) => head.inboundNodes[0].inboundLayers[0]))];
+    : [...new Set(headsOf(model).map((head) => inputLayersOf(head)[0]))];
   const input = await inputOf(source, settings.imageSize);
   await checkWeights('gradCam', model);
 

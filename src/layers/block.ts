@@ -8,8 +8,8 @@ import { product } from '../support/numbers.js';
 import { option, readOptions, readSome, type Rules, show } from '../support/options.js';
 import { deriveSeed, Random, randomSeed } from '../support/random.js';
 import { differentiable, type TensorFunction } from '../targets/portable/differentiable.js';
-import { adopt, markedLosses } from './containers.js';
 import { Scope, type WeightDeclaration } from './scope.js';
+import { adopt, markedLosses } from './tfjs-layers.js';
 import { shapeList } from './wiring.js';
 
 type Regularizer = ReturnType<typeof tf.regularizers.l1l2>;

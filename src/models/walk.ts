@@ -2,6 +2,7 @@ import * as tf from '@tensorflow/tfjs';
 import type { Feature } from '../graph/feature.js';
 import { inputFeature } from '../graph/primitives/sources.js';
 import type { Block } from '../layers/block.js';
+import { applicationOf, inputShapesOf } from '../layers/tfjs-layers.js';
 import { shapeList } from '../layers/wiring.js';
 import { inDependencyOrder } from '../support/graph.js';
 
@@ -18,7 +19,7 @@ export function walkModel<Value>(
   for (const tensor of inDependencyOrder(model.outputs)) {
     if (values.has(tensor)) continue;
     const layer = tensor.sourceLayer;
-    const { inputTensors, outputTensors } = layer.inboundNodes[tensor.nodeIndex];
+    const { inputTensors, outputTensors } = applicationOf(tensor);
     const given = inputTensors.map((input) => values.get(input)!);
     const results = layer instanceof tf.LayersModel ? walkModel(layer, given, visit) : visit(layer, given);
     outputTensors.forEach((output, index) => values.set(output, results[index]));
@@ -43,6 +44,6 @@ export function runLayer(layer: tf.layers.Layer, inputs: tf.Tensor[]): tf.Tensor
 
 /** A block's features, for the inputs that it has in its model. */
 export function traceAsWired(layer: Block): { inputs: Feature[]; features: Feature[] } {
-  const inputs = layer.inboundNodes[0].inputTensors.map(({ shape }) => inputFeature(shape));
+  const inputs = inputShapesOf(layer).map(inputFeature);
   return { inputs, features: inDependencyOrder([layer.trace(inputs)]) };
 }

@@ -1,5 +1,6 @@
 // Weights of equal name and shape can belong to layers that compute different things.
 import type * as tf from '@tensorflow/tfjs';
+import { inputLayersOf } from '../../layers/tfjs-layers.js';
 import { readMetadata } from '../../models/metadata.js';
 import { leafLayers } from '../../models/walk.js';
 import { groupBy } from '../../support/collections.js';
@@ -11,8 +12,6 @@ type Layer = tf.layers.Layer;
 const NO_EFFECT =
   /^(name|trainable|seed|dtype|batchInputShape|momentum|foldedNorms)$|(Initializer|Regularizer|Constraint)$/;
 
-const inputsOf = (layer: Layer): Layer[] => layer.inboundNodes[0]?.inboundLayers ?? [];
-
 /** Each of the target's layers with the source's of that name. Generated names differ, so weightless layers also pair by place. */
 function pairLayers(source: tf.LayersModel, target: tf.LayersModel): Map<Layer, Layer> {
   const theirs = new Map(leafLayers(source).map((layer) => [layer.name, layer]));
@@ -21,8 +20,8 @@ function pairLayers(source: tf.LayersModel, target: tf.LayersModel): Map<Layer, 
   );
   const paired = new Set(pairs.values());
   for (const [ours, their] of pairs) {
-    inputsOf(ours).forEach((input, index) => {
-      const other = inputsOf(their)[index];
+    inputLayersOf(ours).forEach((input, index) => {
+      const other = inputLayersOf(their)[index];
       if (!other || pairs.has(input) || paired.has(other) || input.weights.length + other.weights.length > 0) return;
       pairs.set(input, other);
       paired.add(other);
@@ -43,8 +42,8 @@ function compareLayers(ours: Layer, their: Layer, pairs: ReadonlyMap<Layer, Laye
     ...keys.flatMap((key) => contrast(key, theirOptions[key], ourOptions[key])),
     ...contrast(
       'inputs',
-      inputsOf(their).map(({ name }) => name),
-      inputsOf(ours).map(nameInSource),
+      inputLayersOf(their).map(({ name }) => name),
+      inputLayersOf(ours).map(nameInSource),
     ),
   ];
 }

@@ -9,7 +9,7 @@ import { NORM_EPSILON } from '../../layers/scope.js';
 import { leafLayers } from '../../models/walk.js';
 import { range, sum } from '../../support/numbers.js';
 import { readGraph } from '../../targets/portable/run.js';
-import type { Filling } from './filling.js';
+import type { WeightAssignments } from './assignments.js';
 
 const NORM_WEIGHTS = ['gamma', 'beta', 'moving_mean', 'moving_variance'];
 /** The share of the replaced channel's spread that a cheap one starts with. At 0, its kernel would get no gradient. */
@@ -37,20 +37,20 @@ async function outputMoments(gamma: Float32Array, beta: Float32Array, activation
   });
 }
 
-async function startGhost(unit: string, activation: Activation, filling: Filling): Promise<void> {
-  const kernel = filling.current(`${unit}primary/conv/kernel`);
-  const replaced = filling.source.get(`${unit}conv/kernel`);
-  const [size, , primaries, multiplier] = filling.current(`${unit}cheap/conv/depthwise_kernel`).shape;
+async function startGhost(unit: string, activation: Activation, assignments: WeightAssignments): Promise<void> {
+  const kernel = assignments.current(`${unit}primary/conv/kernel`);
+  const replaced = assignments.source.get(`${unit}conv/kernel`);
+  const [size, , primaries, multiplier] = assignments.current(`${unit}cheap/conv/depthwise_kernel`).shape;
   const fits =
     replaced &&
     String(replaced.shape.slice(0, 3)) === String(kernel.shape.slice(0, 3)) &&
     Math.ceil(replaced.shape[3] / (1 + multiplier)) === primaries;
-  if (!fits || !filling.source.has(`${unit}bn/gamma`)) return;
+  if (!fits || !assignments.source.has(`${unit}bn/gamma`)) return;
 
   for (const path of ['conv/kernel', ...NORM_WEIGHTS.map((name) => `bn/${name}`)])
-    filling.adaptChannels(`${unit}primary/${path}`, filling.take(unit + path), (channel) => channel);
+    assignments.adaptChannels(`${unit}primary/${path}`, assignments.take(unit + path), (channel) => channel);
 
-  const [gamma, beta] = ['gamma', 'beta'].map((name) => filling.take(`${unit}bn/${name}`).values);
+  const [gamma, beta] = ['gamma', 'beta'].map((name) => assignments.take(`${unit}bn/${name}`).values);
   const moments = await outputMoments(gamma, beta, activation);
   const rising = await activated(RISING_INPUTS, activation);
   const inputGiving = (output: number): number => RISING_INPUTS[rising.findIndex((value) => value >= output)] ?? output;
@@ -60,7 +60,7 @@ async function startGhost(unit: string, activation: Activation, filling: Filling
 
   const centre = (size ** 2) >> 1;
   const cheap = (path: string, valueAt: (index: number) => number): void =>
-    filling.adapt(`${unit}cheap/${path}`, (_, index) => valueAt(index));
+    assignments.adapt(`${unit}cheap/${path}`, (_, index) => valueAt(index));
   cheap('conv/depthwise_kernel', (index) => Number(Math.floor(index / (primaries * multiplier)) === centre));
   cheap('bn/moving_mean', (channel) => moments[primaryOf(channel)][0]);
   cheap('bn/moving_variance', (channel) => moments[primaryOf(channel)][1] + NORM_EPSILON);
@@ -68,12 +68,16 @@ async function startGhost(unit: string, activation: Activation, filling: Filling
   cheap('bn/beta', (channel) => inputGiving(moments[replacedBy(channel)][0]));
 }
 
-export async function startGhosts(target: tf.LayersModel, filling: Filling): Promise<void> {
+export async function startGhosts(target: tf.LayersModel, assignments: WeightAssignments): Promise<void> {
   for (const layer of leafLayers(target)) {
     for (const { originalName } of layer.weights) {
       const unit = /^(.*\/)primary\/conv\/kernel$/.exec(originalName)?.[1];
-      if (unit && filling.own.has(`${unit}cheap/conv/depthwise_kernel`) && !filling.results.has(originalName))
-        await startGhost(unit, (layer.getConfig().activation ?? 'silu') as Activation, filling);
+      if (
+        unit &&
+        assignments.target.has(`${unit}cheap/conv/depthwise_kernel`) &&
+        !assignments.results.has(originalName)
+      )
+        await startGhost(unit, (layer.getConfig().activation ?? 'silu') as Activation, assignments);
     }
   }
 }

@@ -5,7 +5,7 @@ import { headsOf, setAnchors } from '../../models/detector-info.js';
 import { readMetadata } from '../../models/metadata.js';
 import { leafLayers } from '../../models/walk.js';
 import { range } from '../../support/numbers.js';
-import type { Filling } from './filling.js';
+import type { WeightAssignments } from './assignments.js';
 
 const classCountOf = (head: DetectionHead): number => Number(head.getConfig().classes);
 
@@ -21,7 +21,7 @@ function matchClasses(theirs: string[] | undefined, ours: string[] | undefined, 
 }
 
 /** Keeps what the heads know of boxes, objectness and shared classes, and the anchors that those boxes refer to. */
-export function transferHeads(source: tf.LayersModel, target: tf.LayersModel, filling: Filling): void {
+export function transferHeads(source: tf.LayersModel, target: tf.LayersModel, assignments: WeightAssignments): void {
   const anchors = new Map<DetectionHead, DetectionHead['anchors']>();
   for (const head of leafLayers(target).filter(isHead)) {
     const donor = leafLayers(source)
@@ -30,7 +30,7 @@ export function transferHeads(source: tf.LayersModel, target: tf.LayersModel, fi
     const inputs = `${head.name}/implicit_add`;
     if (
       donor?.anchors.length !== head.anchors.length ||
-      String(filling.source.get(inputs)?.shape) !== String(filling.current(inputs).shape)
+      String(assignments.source.get(inputs)?.shape) !== String(assignments.current(inputs).shape)
     )
       continue;
     anchors.set(head, donor.anchors);
@@ -43,8 +43,8 @@ export function transferHeads(source: tf.LayersModel, target: tf.LayersModel, fi
     );
     const isSame = counts[0] === counts[1] && classIds.every((id, index) => id === index);
     for (const { originalName: name } of head.weights) {
-      if (isSame || name === inputs) filling.copy(name);
-      else filling.adaptChannels(name, filling.take(name), (channel) => channels[channel]);
+      if (isSame || name === inputs) assignments.copy(name);
+      else assignments.adaptChannels(name, assignments.take(name), (channel) => channels[channel]);
     }
   }
   if (anchors.size > 0)

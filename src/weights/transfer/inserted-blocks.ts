@@ -1,4 +1,5 @@
-// New attention and fusion start as constant factors, which the convolutions after them then undo.
+// Starts new attention and fusion so that they change no output: each multiplies by a constant, and the kernels that
+// read it are divided by that constant.
 import * as tf from '@tensorflow/tfjs';
 import type { Feature } from '../../graph/feature.js';
 import { activate } from '../../graph/primitives/activations.js';
@@ -7,10 +8,11 @@ import { maxPool } from '../../graph/primitives/sampling.js';
 import { weightOf } from '../../graph/primitives/sources.js';
 import { type Block, isBlock } from '../../layers/block.js';
 import { FUSION_EPSILON } from '../../layers/fusion/weighted-fusion.js';
+import { inputShapesOf, readersOf } from '../../layers/tfjs-layers.js';
 import { weightsWith } from '../../models/manifest.js';
 import { leafLayers, traceAsWired } from '../../models/walk.js';
 import { readValues, writeValues } from '../model-weights.js';
-import type { Filling } from './filling.js';
+import type { WeightAssignments } from './assignments.js';
 
 const nameOf = (weight: Feature): string => weightOf(weight)!.originalName;
 
@@ -28,7 +30,7 @@ function gateWeights(layer: Block): string[] {
 async function factorWithout(layer: Block, zeroed: string[]): Promise<number | undefined> {
   const before = await readValues(layer.weights.filter(({ originalName }) => zeroed.includes(originalName)));
   writeValues(new Map([...before].map(([weight, values]) => [weight, values.map(() => 0)])));
-  const probe = tf.randomUniform([1, 4, 4, layer.inboundNodes[0].inputTensors[0].shape[3]!], 1, 2, 'float32', 1);
+  const probe = tf.randomUniform([1, 4, 4, inputShapesOf(layer)[0][3]!], 1, 2, 'float32', 1);
   const output = layer.call(probe);
   const [inputs, outputs] = await Promise.all([probe.data(), output.data()]);
   tf.dispose([probe, output]);
@@ -40,43 +42,43 @@ async function factorWithout(layer: Block, zeroed: string[]): Promise<number | u
   return isFactor && factor > 0 ? factor : undefined;
 }
 
-async function startAttention(layer: Block, filling: Filling): Promise<number | undefined> {
-  const isNew = layer.weights.every(({ originalName }) => !filling.results.has(originalName));
-  const gates = isNew && layer.inboundNodes[0].inputTensors.length === 1 ? gateWeights(layer) : [];
+async function startAttention(layer: Block, assignments: WeightAssignments): Promise<number | undefined> {
+  const isNew = layer.weights.every(({ originalName }) => !assignments.results.has(originalName));
+  const gates = isNew && inputShapesOf(layer).length === 1 ? gateWeights(layer) : [];
   const factor = gates.length > 0 ? await factorWithout(layer, gates) : undefined;
-  for (const name of factor ? gates : []) filling.adapt(name, () => 0);
+  for (const name of factor ? gates : []) assignments.adapt(name, () => 0);
   return factor;
 }
 
 /** Equal weights give each input of a weighted concatenation the same share. */
-function startFusion(layer: Block, filling: Filling): number | undefined {
+function startFusion(layer: Block, assignments: WeightAssignments): number | undefined {
   const { mode = 'concat', epsilon = FUSION_EPSILON } = layer.getConfig();
   const [weight] = weightsWith(layer, (role) => role === 'vector');
   const isConcat = mode === 'concat' && /^Detection(WeightedFusion|Transition|LTM|LTMBi)$/.test(layer.getClassName());
-  if (!weight || !isConcat || filling.results.has(weight.originalName)) return undefined;
-  filling.adapt(weight.originalName, () => 1);
+  if (!weight || !isConcat || assignments.results.has(weight.originalName)) return undefined;
+  assignments.adapt(weight.originalName, () => 1);
   return 1 / (weight.shape[0]! + Number(epsilon));
 }
 
 /** The kernels that read a layer's output. */
 function kernelsAfter(layer: Block): string[] {
-  return layer.outboundNodes.flatMap(({ outboundLayer: reader, inboundLayers }) => {
+  return readersOf(layer).flatMap(({ reader, inputLayers }) => {
     if (!isBlock(reader))
       return weightsWith(reader, (role) => role === 'kernel' || role === 'depthwiseKernel').map(
         ({ originalName }) => originalName,
       );
     const { inputs, features } = traceAsWired(reader);
     const isOutput = (feature: Feature): boolean =>
-      feature.is(maxPool) ? isOutput(feature.inputs[0]) : inboundLayers[inputs.indexOf(feature)] === layer;
+      feature.is(maxPool) ? isOutput(feature.inputs[0]) : inputLayers[inputs.indexOf(feature)] === layer;
     return features.flatMap((node) => (node.is(conv) && isOutput(node.inputs[0]) ? nameOf(node.inputs[1]) : []));
   });
 }
 
-export async function startAsIdentity(target: tf.LayersModel, filling: Filling): Promise<void> {
+export async function startAsIdentity(target: tf.LayersModel, assignments: WeightAssignments): Promise<void> {
   for (const layer of leafLayers(target).filter(isBlock)) {
-    const factor = startFusion(layer, filling) ?? (await startAttention(layer, filling));
+    const factor = startFusion(layer, assignments) ?? (await startAttention(layer, assignments));
     for (const name of factor ? kernelsAfter(layer) : []) {
-      if (filling.results.has(name)) filling.adapt(name, (value) => value / factor!);
+      if (assignments.results.has(name)) assignments.adapt(name, (value) => value / factor!);
     }
   }
 }

@@ -8,8 +8,8 @@ import type { HostTensor } from '../arrays.js';
 import { foldedVariances, recordFolded } from '../folded-norms.js';
 import { migrate } from '../migrate.js';
 import { checkWeights, readValues, valueCount, writeValues } from '../model-weights.js';
+import { WeightAssignments } from './assignments.js';
 import { describeDifferences } from './differences.js';
-import { Filling } from './filling.js';
 import { startGhosts } from './ghosts.js';
 import { transferHeads } from './heads.js';
 import { startAsIdentity } from './inserted-blocks.js';
@@ -38,12 +38,12 @@ async function tensorsOf(model: tf.LayersModel): Promise<Map<string, HostTensor>
 }
 
 /** Counted in values, since the many small vectors of batch norms match by chance. */
-function checkMostIsFilled(body: readonly tf.LayerVariable[], filling: Filling): void {
-  const fresh = body.filter(({ originalName }) => !filling.results.has(originalName));
+function checkMostIsFilled(body: readonly tf.LayerVariable[], assignments: WeightAssignments): void {
+  const fresh = body.filter(({ originalName }) => !assignments.results.has(originalName));
   const share = sum(fresh.map(valueCount)) / sum(body.map(valueCount));
   if (!(share > MAX_FRESH_SHARE)) return;
   const [{ originalName, shape }] = fresh;
-  const theirs = filling.source.get(originalName);
+  const theirs = assignments.source.get(originalName);
   throw new OptionError(
     `transferWeights: ${Math.round(100 * share)}% of the target's body would be left as it is, starting with ` +
       `${originalName}, which is [${shape}] there and ${theirs ? `[${theirs.shape}]` : 'missing'} in the source. ` +
@@ -52,14 +52,14 @@ function checkMostIsFilled(body: readonly tf.LayerVariable[], filling: Filling):
 }
 
 /** What is known of the source's weights holds for the target's now. */
-function passRecordsOn(source: tf.LayersModel, target: tf.LayersModel, filling: Filling): void {
+function passRecordsOn(source: tf.LayersModel, target: tf.LayersModel, assignments: WeightAssignments): void {
   const { imageSize } = readMetadata(source);
   if (imageSize) updateMetadata(target, { imageSize });
   const theirs = new Set([...foldedVariances(source)].map(({ originalName }) => originalName));
   const ours = foldedVariances(target);
   recordFolded(target, ({ variance }) => {
     const name = variance.originalName;
-    if (!filling.results.has(name)) return ours.has(variance);
+    if (!assignments.results.has(name)) return ours.has(variance);
     // A new GhostConv's primary part is the convolution that it replaces.
     return theirs.has(name) || theirs.has(name.replace('/primary/bn/', '/bn/'));
   });
@@ -71,27 +71,27 @@ export async function transferWeights(source: tf.LayersModel, target: tf.LayersM
     await checkWeights(`transferWeights, in the ${role}`, model);
     await migrate(model);
   }
-  const filling = new Filling(await tensorsOf(source), await tensorsOf(target));
+  const assignments = new WeightAssignments(await tensorsOf(source), await tensorsOf(target));
   const bodyWeights = leafLayers(target)
     .filter((layer) => !isHead(layer))
     .flatMap(({ weights }) => weights);
-  for (const { originalName } of bodyWeights) filling.copy(originalName);
-  await startGhosts(target, filling);
-  checkMostIsFilled(bodyWeights, filling);
+  for (const { originalName } of bodyWeights) assignments.copy(originalName);
+  await startGhosts(target, assignments);
+  checkMostIsFilled(bodyWeights, assignments);
   const differences = describeDifferences(source, target);
-  transferHeads(source, target, filling);
-  await startAsIdentity(target, filling);
+  transferHeads(source, target, assignments);
+  await startAsIdentity(target, assignments);
 
-  const filled = target.weights.filter(({ originalName }) => filling.results.has(originalName));
-  writeValues(new Map(filled.map((weight) => [weight, filling.current(weight.originalName).values])));
-  passRecordsOn(source, target, filling);
+  const filled = target.weights.filter(({ originalName }) => assignments.results.has(originalName));
+  writeValues(new Map(filled.map((weight) => [weight, assignments.current(weight.originalName).values])));
+  passRecordsOn(source, target, assignments);
   const namesWith = (outcome?: string): string[] =>
-    [...filling.own.keys()].filter((name) => filling.results.get(name)?.outcome === outcome);
+    [...assignments.target.keys()].filter((name) => assignments.results.get(name)?.outcome === outcome);
   return {
     copied: namesWith('copied'),
     adapted: namesWith('adapted'),
     fresh: namesWith(undefined),
-    unused: [...filling.unused],
+    unused: [...assignments.unused],
     differences,
   };
 }

@@ -1,19 +1,21 @@
 import type { HostTensor } from '../arrays.js';
 
 /** The values that a transfer has decided on so far, by the names of the target's weights. */
-export class Filling {
+export class WeightAssignments {
   readonly results = new Map<string, { outcome: 'copied' | 'adapted'; values: Float32Array }>();
+  /** The source's weights that nothing has taken. */
   readonly unused: Set<string>;
 
   constructor(
     readonly source: ReadonlyMap<string, HostTensor>,
-    readonly own: ReadonlyMap<string, HostTensor>,
+    readonly target: ReadonlyMap<string, HostTensor>,
   ) {
     this.unused = new Set(source.keys());
   }
 
+  /** A weight of the target, with the values assigned to it, or else its own. */
   current(name: string): HostTensor {
-    const { shape, values } = this.own.get(name)!;
+    const { shape, values } = this.target.get(name)!;
     return { shape, values: this.results.get(name)?.values ?? values };
   }
 
@@ -25,7 +27,7 @@ export class Filling {
 
   /** Copies a weight if the source has it in the same shape. */
   copy(name: string): void {
-    if (String(this.source.get(name)?.shape) === String(this.own.get(name)!.shape))
+    if (String(this.source.get(name)?.shape) === String(this.target.get(name)!.shape))
       this.results.set(name, { outcome: 'copied', values: this.take(name).values });
   }
 

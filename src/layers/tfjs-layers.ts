@@ -1,6 +1,4 @@
-// TensorFlow.js's models mishandle layers that are frozen or applied more than once, and do not tell a layer which
-// model is calling, so the layer cannot make up for it. This wraps four of their members. Each wrapper acts on our
-// layers alone.
+// All that the library uses of @tensorflow/tfjs-layers 4.22 beyond its public API.
 import * as tf from '@tensorflow/tfjs';
 import { inDependencyOrder } from '../support/graph.js';
 
@@ -14,6 +12,27 @@ interface Internals {
 
 const internals = (layer: Layer): Internals => layer as unknown as Internals;
 const isModel = (layer: Layer): layer is tf.LayersModel => layer instanceof tf.LayersModel;
+
+/** The inputs and outputs of the application of a layer that gave `tensor`. */
+export function applicationOf(
+  tensor: tf.SymbolicTensor,
+): Record<'inputTensors' | 'outputTensors', tf.SymbolicTensor[]> {
+  return tensor.sourceLayer.inboundNodes[tensor.nodeIndex];
+}
+
+/** Those of its first application. */
+export const inputShapesOf = (layer: Layer): tf.Shape[] => layer.inboundNodes[0].inputTensors.map(({ shape }) => shape);
+
+/** The layers that feed its first application. */
+export const inputLayersOf = (layer: Layer): Layer[] => layer.inboundNodes[0]?.inboundLayers ?? [];
+
+/** Each application that reads the layer's output, with all the layers that feed it. */
+export function readersOf(layer: Layer): { reader: Layer; inputLayers: Layer[] }[] {
+  return layer.outboundNodes.map((node) => ({ reader: node.outboundLayer, inputLayers: node.inboundLayers }));
+}
+
+// TensorFlow.js's models mishandle layers that are frozen or applied more than once, and a layer cannot make up for it,
+// since it is not told which model is calling. So four of their members are wrapped. Each acts on our layers alone.
 
 const ours = new WeakSet<Layer>();
 /** The regulariser that each loss came from. */
@@ -29,7 +48,7 @@ function oursIn(model: tf.LayersModel, enters: (nested: tf.LayersModel) => boole
   });
 }
 
-/** A layer counts each application, but a model gives back one count for each time that it lists the layer. */
+/** A layer's reference count rises with each application, but `dispose` lowers it only once, so a shared layer leaks. */
 function releaseEveryApplication(): void {
   const { dispose } = tf.LayersModel.prototype;
   tf.LayersModel.prototype.dispose = function (this: tf.LayersModel) {
@@ -93,7 +112,7 @@ export function adopt(layer: Layer): void {
   keepFrozenThroughBuild();
 }
 
-/** A layer's losses, in a form that lets a model tell repeats. */
+/** A layer's losses, each marked with its regulariser, so that a model can count it once. */
 export function markedLosses(layer: Layer): tf.Scalar[] {
   return layer.losses.map((source) => {
     const loss = source();
