@@ -1,18 +1,20 @@
 import * as tf from '@tensorflow/tfjs';
-import { type Feature, type Shape, showShape } from '../graph/feature.js';
+import { type Feature, showShape } from '../graph/feature.js';
 import { withBatchStatistics } from '../graph/passes/batch-statistics.js';
 import { inputFeature, variableFeature } from '../graph/primitives/sources.js';
 import { getOrInsert } from '../support/collections.js';
 import { messageOf, OptionError } from '../support/errors.js';
 import { product } from '../support/numbers.js';
-import { option, readOptions, readSome, type Rules, show } from '../support/options.js';
+import { option, readOptions, type Rules, show } from '../support/options.js';
 import { deriveSeed, Random, randomSeed } from '../support/random.js';
 import { differentiable, type TensorFunction } from '../targets/portable/differentiable.js';
-import { Scope, type WeightDeclaration } from './scope.js';
+import type { DeclaredRole, Scope, WeightDeclaration } from './scope.js';
 import { adopt, markedLosses } from './tfjs-layers.js';
+import { traceWithWidths, type WidthOverrides } from './width-overrides.js';
 import { shapeList } from './wiring.js';
 
 type Regularizer = ReturnType<typeof tf.regularizers.l1l2>;
+type StockInitializer = ReturnType<typeof tf.initializers.zeros>;
 
 /** The options that every layer takes. All but the last two mean what they do in `tf.layers`. */
 export interface BlockArgs {
@@ -42,14 +44,18 @@ const commonRules: Rules<CommonOptions> = {
   kernelRegularizer: option.object<CommonOptions['kernelRegularizer']>().optional(),
 };
 
-const foldedRules = { foldedNorms: option.list(option.string()).default([]) };
+/** What the library records in a layer's options. A layer without a record saves none. */
+const recordRules = {
+  foldedNorms: option.list(option.string()).default([]),
+  widthOverrides: option.object<WidthOverrides>().optional(),
+};
 
 const MAX_FUNCTIONS = 8;
 
 const isKernel = ({ role }: WeightDeclaration): boolean => role === 'kernel' || role === 'depthwiseKernel';
 
-// `customObjects` is added by tf.loadLayersModel.
-const STOCK_KEYS = [
+// The keys of `tf.layers`, one that tf.loadLayersModel adds, and the records.
+const OTHER_KEYS = [
   'name',
   'trainable',
   'inputShape',
@@ -58,7 +64,46 @@ const STOCK_KEYS = [
   'dtype',
   'weights',
   'customObjects',
+  'foldedNorms',
+  'widthOverrides',
 ];
+
+/** TensorFlow.js passes over these mistakes in silence. */
+function stockOptionProblem({ inputShape, batchInputShape, batchSize, dtype }: BlockArgs): string | undefined {
+  if (inputShape && batchInputShape) return 'inputShape has nothing to act on beside batchInputShape';
+  if (batchSize != null && !inputShape) return 'batchSize has nothing to act on without inputShape';
+  if ((dtype ?? 'float32') !== 'float32') return `dtype must be "float32", but is ${show(dtype)}`;
+  return undefined;
+}
+
+const showChannels = (inputs: Feature[]): string => inputs.map(({ channels }) => channels).join(' and ');
+
+function checkInputs(inputs: Feature[], [min, max]: readonly number[], builtChannels?: string): void {
+  if (inputs.length < min || inputs.length > max) {
+    const allowed = min === max ? min : max === Infinity ? `${min} or more` : `${min} to ${max}`;
+    throw new OptionError(`the number of inputs must be ${allowed}, but is ${inputs.length}`);
+  }
+  for (const { shape } of inputs) {
+    if (shape.length !== 4 || !shape[3]) {
+      throw new OptionError(
+        `an input must be [batch, height, width, channels] with known channels, but is ${showShape(shape)}`,
+      );
+    }
+  }
+  if (builtChannels && showChannels(inputs) !== builtChannels)
+    throw new OptionError(`it was built for ${builtChannels} input channels, but got ${showChannels(inputs)}`);
+}
+
+/** Each path has a generator of its own, so a weight's starting values do not depend on the other weights. */
+function seededInitializer({ path, shape, initializer }: WeightDeclaration, seed: number): StockInitializer {
+  const apply = (): tf.Tensor => {
+    const random = new Random(deriveSeed(seed, path));
+    const values = new Float32Array(product(shape));
+    for (let index = 0; index < values.length; index++) values[index] = initializer(random, index);
+    return tf.tensor(values, shape);
+  };
+  return { apply } as unknown as StockInitializer;
+}
 
 /**
  * The base of every layer here, and of yours. A subclass states its options and writes `forward` in terms of
@@ -74,13 +119,19 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
    * The paths of the batch norms that came folded into their convolutions, and have no statistics yet.
    * @internal
    */
-  foldedNorms: readonly string[];
+  declare foldedNorms: readonly string[];
 
   /**
-   * The weights by their paths, as `forward` declared them.
+   * Other widths than the options give, as pruning leaves.
    * @internal
    */
-  readonly variables = new Map<string, WeightDeclaration & { variable: tf.LayerVariable }>();
+  declare readonly widthOverrides?: WidthOverrides;
+
+  /**
+   * The weights by their paths, with the roles that `forward` declared.
+   * @internal
+   */
+  readonly variables = new Map<string, { role: DeclaredRole; variable: tf.LayerVariable }>();
 
   private readonly seed?: number;
   private readonly kernelRegularizer?: Regularizer;
@@ -90,24 +141,23 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
   private builtChannels?: string;
 
   constructor(args: Args, rules: Rules<BlockOptions<Args>>) {
-    super(args ?? {});
+    args ??= {} as Args;
+    super(args);
     // An inherited name would save without complaint and load as the parent class.
     if (!Object.hasOwn(new.target, 'className'))
       throw new OptionError(`${new.target.name} needs a static className of its own.`);
     const allRules = { ...rules, ...commonRules } as unknown as Rules<BlockOptions<Args> & CommonOptions>;
-    const { seed, kernelRegularizer, ...options } = readOptions(this.title, args, allRules, [
-      ...STOCK_KEYS,
-      'foldedNorms',
-    ]);
-    this.foldedNorms = readSome<{ foldedNorms: readonly string[] }>(this.title, args ?? {}, foldedRules).foldedNorms;
+    const { seed, kernelRegularizer, ...options } = readOptions(this.title, args, allRules, OTHER_KEYS);
+    Object.assign(this, readOptions(this.title, args, recordRules, Object.keys(args)));
     this.options = options as unknown as BlockOptions<Args>;
     this.seed = seed;
     this.kernelRegularizer =
       kernelRegularizer && 'config' in kernelRegularizer
         ? tf.regularizers.l1l2(kernelRegularizer.config)
         : kernelRegularizer;
-    this.isLoaded = 'customObjects' in (args ?? {});
-    if (!this.isLoaded) this.checkStockOptions(args ?? {});
+    this.isLoaded = 'customObjects' in args;
+    const problem = !this.isLoaded && stockOptionProblem(args);
+    if (problem) throw this.error(problem);
     adopt(this);
   }
 
@@ -122,12 +172,12 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     const declare = (weight: WeightDeclaration): Feature => {
       onWeight?.(weight);
       // A layer is also traced before it is built.
-      const variable = this.variables.get(weight.path)?.variable;
-      return variable ? variableFeature(variable) : inputFeature(weight.shape);
+      const built = this.variables.get(weight.path);
+      return built ? variableFeature(built.variable) : inputFeature(weight.shape);
     };
     try {
-      this.checkInputs(inputs.map((input) => input.shape));
-      return this.forward(new Scope(declare), inputs);
+      checkInputs(inputs, this.inputCount, this.builtChannels);
+      return traceWithWidths(this.widthOverrides, declare, inputs, (scope, given) => this.forward(scope, given));
     } catch (cause) {
       throw this.error(messageOf(cause).replace(/\.$/, ''), cause);
     }
@@ -138,7 +188,7 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     const declared = new Map<string, WeightDeclaration>();
     this.trace(inputs, (weight) => {
       const earlier = declared.get(weight.path) ?? weight;
-      if (!tf.util.arraysEqual(earlier.shape, weight.shape)) {
+      if (showShape(earlier.shape) !== showShape(weight.shape)) {
         throw new OptionError(
           `the weight ${weight.path} is used as both ${showShape(earlier.shape)} and ${showShape(weight.shape)}`,
         );
@@ -149,9 +199,14 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     if (this.kernelRegularizer && !this.isLoaded && ![...declared.values()].some(isKernel))
       throw this.error('kernelRegularizer has nothing to act on, since the layer has no convolution');
     const seed = this.seed ?? randomSeed();
-    for (const weight of declared.values())
-      this.variables.set(weight.path, { ...weight, variable: this.createVariable(weight, seed) });
-    this.builtChannels = inputs.map((input) => input.channels).join(' and ');
+    for (const weight of declared.values()) {
+      const { path, shape, role } = weight;
+      const regularizer = isKernel(weight) ? this.kernelRegularizer : undefined;
+      const isLearned = role !== 'mean' && role !== 'variance';
+      const variable = this.addWeight(path, shape, 'float32', seededInitializer(weight, seed), regularizer, isLearned);
+      this.variables.set(path, { role, variable });
+    }
+    this.builtChannels = showChannels(inputs);
     // The setter passes `trainable: false` on to the variables; the constructor does not.
     if (!this.trainable) this.trainable = false;
     this.built = true;
@@ -162,7 +217,7 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
   }
 
   override call(inputs: tf.Tensor | tf.Tensor[], kwargs?: { training?: boolean }): tf.Tensor {
-    const tensors = Array.isArray(inputs) ? inputs : [inputs];
+    const tensors = [inputs].flat();
     const other = tensors.find((tensor) => tensor.dtype !== 'float32');
     if (other) throw this.error(`inputs must be float32, but one is ${other.dtype}`);
     // A batch's statistics would rescale the features of a folded batch norm.
@@ -193,6 +248,7 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
       ...(structuredClone(this.options) as tf.serialization.ConfigDict),
       seed: this.seed ?? null,
       ...(this.foldedNorms.length > 0 && { foldedNorms: [...this.foldedNorms] }),
+      ...(this.widthOverrides && { widthOverrides: { ...this.widthOverrides } }),
       kernelRegularizer: regularizer
         ? { className: regularizer.getClassName(), config: regularizer.getConfig() }
         : null,
@@ -206,52 +262,6 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
 
   private get title(): string {
     return `${this.getClassName().replace(/^Detection(?!Head$)/, '')} "${this.name}"`;
-  }
-
-  /** TensorFlow.js passes over these mistakes in silence. */
-  private checkStockOptions({ inputShape, batchInputShape, batchSize, dtype }: BlockArgs): void {
-    if (inputShape && batchInputShape) throw this.error('inputShape has nothing to act on beside batchInputShape');
-    if (batchSize != null && !inputShape) throw this.error('batchSize has nothing to act on without inputShape');
-    if ((dtype ?? 'float32') !== 'float32') throw this.error(`dtype must be "float32", but is ${show(dtype)}`);
-  }
-
-  private checkInputs(shapes: Shape[]): void {
-    const [min, max] = this.inputCount;
-    if (shapes.length < min || shapes.length > max) {
-      const allowed = min === max ? min : max === Infinity ? `${min} or more` : `${min} to ${max}`;
-      throw new OptionError(`the number of inputs must be ${allowed}, but is ${shapes.length}`);
-    }
-    for (const shape of shapes) {
-      if (shape.length !== 4 || !shape[3]) {
-        throw new OptionError(
-          `an input must be [batch, height, width, channels] with known channels, but is ${showShape(shape)}`,
-        );
-      }
-    }
-    const channels = shapes.map((shape) => shape[3]).join(' and ');
-    if (this.builtChannels && channels !== this.builtChannels) {
-      throw new OptionError(`it was built for ${this.builtChannels} input channels, but got ${channels}`);
-    }
-  }
-
-  private createVariable(weight: WeightDeclaration, seed: number): tf.LayerVariable {
-    const { path, shape, initializer, role } = weight;
-    const apply = (): tf.Tensor => {
-      const random = new Random(deriveSeed(seed, path));
-      const values = new Float32Array(product(shape));
-      for (let index = 0; index < values.length; index++) values[index] = initializer(random, index);
-      return tf.tensor(values, shape);
-    };
-    const stockInitializer = { apply } as unknown as ReturnType<typeof tf.initializers.zeros>;
-    const regularizer = isKernel(weight) ? this.kernelRegularizer : undefined;
-    return this.addWeight(
-      path,
-      shape,
-      'float32',
-      stockInitializer,
-      regularizer,
-      role !== 'mean' && role !== 'variance',
-    );
   }
 }
 

@@ -5,7 +5,7 @@ import { conv, convOutChannels } from '../graph/primitives/conv.js';
 import { reshaped } from '../graph/primitives/layout.js';
 import { centredPadding } from '../graph/windows.js';
 import { OptionError } from '../support/errors.js';
-import { option, readOptions, Rule } from '../support/options.js';
+import { option, readOptions, Rule, type SettingsOf } from '../support/options.js';
 
 /** Gives the starting value of a weight's element. */
 export type Initializer = (
@@ -45,7 +45,7 @@ const convRules = {
 const denseRules = { ...convRules, filters: option.integer() };
 const depthwiseRules = { ...convRules, multiplier: option.integer().default(1) };
 
-type CheckedSettings = { [Key in keyof typeof convRules]: (typeof convRules)[Key] extends Rule<infer T> ? T : never };
+type CheckedSettings = SettingsOf<typeof convRules>;
 
 export const NORM_EPSILON = 1e-3;
 /** The share of a batch's statistics in the moving ones. */
@@ -73,18 +73,12 @@ export class Scope {
 
   /** A convolution padded by half its kernel on every side, as in PyTorch. */
   conv(x: Feature, settings: ConvSettings & { filters: number }): Feature {
-    const checked = readOptions<CheckedSettings & { filters: number }>('scope.conv', settings, denseRules);
-    return this.convolution(x, checked, false, checked.filters);
+    return this.convolution(x, readOptions<CheckedSettings>('scope.conv', settings, denseRules));
   }
 
   /** Gives `multiplier` outputs for each channel, from that channel alone. Default 1. */
   depthwiseConv(x: Feature, settings: ConvSettings & { multiplier?: number }): Feature {
-    const checked = readOptions<CheckedSettings & { multiplier: number }>(
-      'scope.depthwiseConv',
-      settings,
-      depthwiseRules,
-    );
-    return this.convolution(x, checked, true, checked.multiplier);
+    return this.convolution(x, readOptions<CheckedSettings>('scope.depthwiseConv', settings, depthwiseRules));
   }
 
   /** A batch norm on its own. */
@@ -99,20 +93,21 @@ export class Scope {
     return batchNorm.apply([x, ...weights], { epsilon: NORM_EPSILON, momentum: NORM_MOMENTUM, unbiased: true });
   }
 
-  private convolution(x: Feature, settings: CheckedSettings, depthwise: boolean, depth: number): Feature {
-    const { kernelSize, strides: stride, bias, batchNorm: normScope, activation } = settings;
+  private convolution(x: Feature, settings: CheckedSettings & { filters?: number; multiplier?: number }): Feature {
+    const { filters, multiplier, kernelSize, strides: stride, bias, batchNorm: normScope, activation } = settings;
+    const depthwise = !filters;
     const sides = typeof kernelSize === 'number' ? [kernelSize, kernelSize] : kernelSize;
-    const kernelShape = [...sides, x.channels, depth];
-    const channels = convOutChannels(kernelShape, depthwise);
+    const kernelShape = [...sides, x.channels, filters ?? multiplier!];
     const bound = 1 / Math.sqrt(sides[0] * sides[1] * (depthwise ? 1 : x.channels));
     const uniform: Initializer = (random) => random.uniform(-bound, bound);
     const shifted: Initializer = (random, index) =>
       uniform(random, index) + (typeof bias === 'function' ? bias(index) : 0);
-    const [name, role] = depthwise
-      ? (['depthwise_kernel', 'depthwiseKernel'] as const)
-      : (['kernel', 'kernel'] as const);
-    const weights = [this.weight(name, kernelShape, uniform, role)];
-    if (bias) weights.push(this.weight('bias', [channels], shifted, 'bias'));
+    const weights = [
+      depthwise
+        ? this.weight('depthwise_kernel', kernelShape, uniform, 'depthwiseKernel')
+        : this.weight('kernel', kernelShape, uniform, 'kernel'),
+    ];
+    if (bias) weights.push(this.weight('bias', [convOutChannels(kernelShape, depthwise)], shifted, 'bias'));
     const sums = conv.apply([x, ...weights], { depthwise, stride, padding: centredPadding(sides) });
     return activated(normScope?.batchNorm(sums) ?? sums, activation);
   }

@@ -11,7 +11,6 @@ interface Internals {
 }
 
 const internals = (layer: Layer): Internals => layer as unknown as Internals;
-const isModel = (layer: Layer): layer is tf.LayersModel => layer instanceof tf.LayersModel;
 
 /** The inputs and outputs of the application of a layer that gave `tensor`. */
 export function applicationOf(
@@ -43,7 +42,7 @@ const released = new WeakSet<tf.SymbolicTensor>();
 /** Our layers in a model, and in those nested models that `enters` accepts. */
 function oursIn(model: tf.LayersModel, enters: (nested: tf.LayersModel) => boolean): Layer[] {
   return model.layers.flatMap((layer) => {
-    if (isModel(layer)) return enters(layer) ? oursIn(layer, enters) : [];
+    if (layer instanceof tf.LayersModel) return enters(layer) ? oursIn(layer, enters) : [];
     return ours.has(layer) ? [layer] : [];
   });
 }
@@ -69,8 +68,9 @@ function releaseEveryApplication(): void {
 function countRegularizersOnce(): void {
   const { calculateLosses } = tf.LayersModel.prototype;
   tf.LayersModel.prototype.calculateLosses = function (this: tf.LayersModel) {
-    const sourceOf = (loss: tf.Tensor): object => lossSources.get(loss) ?? loss;
-    return tf.tidy(() => [...new Map(calculateLosses.call(this).map((loss) => [sourceOf(loss), loss])).values()]);
+    return tf.tidy(() => [
+      ...new Map(calculateLosses.call(this).map((loss) => [lossSources.get(loss) ?? loss, loss])).values(),
+    ]);
   };
 }
 
@@ -92,8 +92,9 @@ function passTrainableOn(): void {
 function keepFrozenThroughBuild(): void {
   const { build } = tf.Sequential.prototype;
   tf.Sequential.prototype.build = function (this: tf.Sequential, inputShape) {
-    const weights = oursIn(this, () => true).flatMap((layer) => layer.weights);
-    const frozen = weights.filter(({ trainable }) => !trainable);
+    const frozen = oursIn(this, () => true)
+      .flatMap((layer) => layer.weights)
+      .filter(({ trainable }) => !trainable);
     build.call(this, inputShape);
     for (const weight of frozen) weight.trainable = false;
   };

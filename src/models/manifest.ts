@@ -74,7 +74,9 @@ function axesOf(layer: Layer, role: Role, { shape }: tf.LayerVariable): WeightAx
 }
 
 function weightsOf(layer: Layer): WeightEntry[] {
-  const declared = new Map(isBlock(layer) ? [...layer.variables.values()].map((one) => [one.variable, one]) : []);
+  const declared = new Map(
+    isBlock(layer) ? [...layer.variables].map(([path, { role, variable }]) => [variable, { path, role }]) : [],
+  );
   return layer.weights.map((weight) => {
     const { path, role } = declared.get(weight) ?? {
       path: pathInLayer(layer, weight),

@@ -17,7 +17,10 @@ interface LayerEntry {
 function checkSizes(config: Record<string, unknown>, specs: readonly Spec[]): void {
   const own = specs.filter(({ name }) => name.startsWith(`${config.name}/`));
   const limit = 2 * Math.max(64, own.length, largest(own.flatMap(({ shape }) => shape)));
-  for (const [key, value] of Object.entries(config)) {
+  // A narrowed layer's options are those that it was made with. Its overrides state the shapes of its weights.
+  const shapes: number[][] | undefined = Object(config.width_overrides).weights?.map(({ shape }: Spec) => shape);
+  const sizes = shapes ? { depth: config.depth, filters: largest(shapes.flat()) } : config;
+  for (const [key, value] of Object.entries(sizes)) {
     if (/(filters|units|classes|depth|ratio|kernel_size)$/.test(key) && Number(value) > limit)
       throw new FileError(`the layer ${config.name} has ${key} ${value}, but not the weights for that`);
   }

@@ -72,6 +72,7 @@ interface Attributes {
 
 export const activate: Primitive<Attributes> = primitive({
   name: 'activate',
+  channels: 'separate',
   shape: sameShape,
   expand: ({ inputs: [x], attributes }) => CURVES[attributes.activation].expand?.(x),
   kernel: ([x], { attributes }) => CURVES[attributes.activation].kernel!(x),

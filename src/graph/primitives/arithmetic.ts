@@ -31,6 +31,7 @@ function binary(
 ): Primitive {
   return primitive({
     name,
+    channels: 'separate',
     shape: (inputs) => broadcastShape(name, inputs),
     kernel: ([a, b]) => kernel(a, b),
     gradient: (dy, y) => gradient(dy, y.inputs[0], y.inputs[1], y).map((part, side) => sumTo(part, y.inputs[side])),

@@ -38,6 +38,7 @@ const padded = (x: Feature, padding: Padding): Feature => pad.apply([x], { zeros
 /** Takes x, a kernel of [height, width, in, out], or [height, width, in, multiplier] if depthwise, and any bias. */
 export const conv: Primitive<ConvAttributes> = primitive({
   name: 'conv',
+  channels: 'conv',
   shape: ([x, { sizes }], { depthwise, stride, padding }) =>
     slidingShape(x.shape, sizes, stride, padding).with(3, convOutChannels(sizes, depthwise)),
   macs: ({ height, width, inputs: [, kernel] }) => height! * width! * product(kernel.sizes),

@@ -21,6 +21,7 @@ export function sharedSize(features: readonly Feature[], axis: number, problem: 
 
 export const reshape: Primitive<{ shape: readonly Dim[] }> = primitive({
   name: 'reshape',
+  channels: 'separate',
   shape([x], { shape }) {
     // An unknown batch is the same on both sides.
     const [from, to] = [x.shape, shape].map((sizes) => product(sizes.map((size, axis) => size ?? (axis ? NaN : 1))));
@@ -36,6 +37,7 @@ export const reshaped = (x: Feature, shape: readonly Dim[]): Feature =>
 
 export const concat = primitive<{ axis: number }>({
   name: 'concat',
+  channels: 'concat',
   shape: (inputs, { axis }) =>
     inputs[0].shape.map((_, index) =>
       index === axis
@@ -67,6 +69,7 @@ export function parts(x: Feature, lengths: number[], axis: number): Feature[] {
 /** The part of a feature that has `shape`, and starts at `starts`. */
 export const slice: Primitive<{ starts: readonly Dim[]; shape: readonly Dim[] }> = primitive({
   name: 'slice',
+  channels: 'slice',
   shape([x], { starts, shape }) {
     shape.forEach((size, axis) => {
       const end = sumOfSizes([starts[axis], size]);
