@@ -1,4 +1,5 @@
 import type * as tf from '@tensorflow/tfjs';
+import { FileError } from '../support/errors.js';
 import { type Folder, hostFor } from '../support/host.js';
 import { option, readSome, signalRule } from '../support/options.js';
 import { firstDifference } from './checkpoint/compare.js';
@@ -51,7 +52,10 @@ export async function trainIn(
     const identity = await identifyRun(inputs, withPictures);
     const difference =
       checkpoint && (await runDifference({ ...checkpoint.identity, settings: stored! }, identity, inputs));
-    if (difference) throw new Error(`train: the run in ${folder.path} cannot be resumed, since ${difference}.`);
+    if (difference)
+      throw new FileError(`train: the run in ${folder.path} cannot be resumed, since ${difference}.`, {
+        file: folder.path,
+      });
     await folder.writeSettings(identity.settings);
     return new Run(model, inputs.data, inputs.settings, { folder, identity, checkpoint }).complete();
   });
@@ -76,6 +80,6 @@ export async function train(
   // So that a mistake does not leave an empty folder behind. One that holds a run may supply options.
   if ((await folder.list()).length === 0) readInputs(model, data, options);
   const result = await folder.ifFree((owned) => trainIn(owned, model, data, options, { withPictures: true }), signal);
-  if (!result) throw new Error(`train: another run is at work in ${folder.path}.`);
+  if (!result) throw new FileError(`train: another run is at work in ${folder.path}.`, { file: folder.path });
   return result;
 }
