@@ -11,6 +11,7 @@ import { readTrainOptions } from './config/settings.js';
 import { freezeLayers } from './loop/freeze.js';
 import type { TrainResult } from './loop/reports.js';
 import { Run, type TrainingData } from './loop/run.js';
+import { RunWriter } from './loop/run-writer.js';
 
 /** An option that is not given keeps the value that the run began with, such as its random seed. */
 function withStored(stored: TrainOptions, given: TrainOptions): TrainOptions {
@@ -57,7 +58,7 @@ export async function trainIn(
         file: folder.path,
       });
     await folder.writeSettings(identity.settings);
-    return new Run(model, inputs.data, inputs.settings, { folder, identity, checkpoint }).complete();
+    return new Run(model, inputs.data, inputs.settings, new RunWriter(model, folder, identity)).complete(checkpoint);
   });
 }
 

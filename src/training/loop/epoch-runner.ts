@@ -3,13 +3,20 @@ import type { Scene } from '../../data/augment.js';
 import { combineTerms, type LossTerms } from '../../heads/anchor/detection-loss.js';
 import { nextTurn } from '../../support/event-loop.js';
 import { mean } from '../../support/numbers.js';
-import type { WeightValues } from '../../weights/model-weights.js';
+import { checkFinite, type WeightValues } from '../../weights/model-weights.js';
 import type { TrainSettings } from '../config/settings.js';
 import { type PlannedStep, planSteps } from '../optim/schedule.js';
 import type { TrainStep } from '../step/train-step.js';
 import { calibrate } from './batch-norms.js';
 import type { BatchStream } from './batches.js';
 import type { EpochReport, StepReport } from './reports.js';
+
+const finite = (values: WeightValues): WeightValues =>
+  checkFinite(values, (name) => `train: ${name} is no longer finite. Try a lower learningRate.`);
+
+/** One of the step's states. It throws if training has diverged. */
+export const readFinite = (trainStep: TrainStep, state: string): Promise<WeightValues> =>
+  trainStep.read(state).then(finite);
 
 /** Runs the steps of one epoch after another. */
 export class EpochRunner {
@@ -62,12 +69,14 @@ export class EpochRunner {
   }
 
   /**
-   * The averaged weights with calibrated statistics, which are better while the weights still move fast, and with their
-   * own. The step's weights must be written back before it goes on.
+   * The averaged weights, first with calibrated statistics and then with their averaged ones. The first are better while
+   * the weights still move fast. Calibrating overwrites the step's weights, so write those back before the next epoch.
    */
   async candidates(): Promise<WeightValues[]> {
     const average = await this.trainStep.read('average');
-    if (this.settings.calibrationBatches === 0) return [average];
-    return [...new Set([await calibrate(this.model, this.trainStep, average, this.latestBatches), average])];
+    if (this.settings.calibrationBatches === 0) return [finite(average)];
+    return [...new Set([await calibrate(this.model, this.trainStep, average, this.latestBatches), average])].map(
+      finite,
+    );
   }
 }

@@ -1,30 +1,26 @@
 import type * as tf from '@tensorflow/tfjs';
 import { sizeOf } from '../../boxes/box.js';
-import type { Scene } from '../../data/augment.js';
 import type { Sample } from '../../data/dataset.js';
 import { ImageCache } from '../../data/image-cache.js';
 import { PictureTasks } from '../../data/picture-tasks.js';
 import { chooseAnchors } from '../../heads/anchor/anchors.js';
-import type { Metrics } from '../../metrics/summarize.js';
 import { describeDetector, headsOf, setAnchors } from '../../models/detector-info.js';
 import { updateMetadata } from '../../models/metadata.js';
-import { messageOf } from '../../support/errors.js';
 import { foldedVariances, recordFolded } from '../../weights/folded-norms.js';
 import { migrate } from '../../weights/migrate.js';
-import { checkFinite, checkWeights, readValues, type WeightValues, writeValues } from '../../weights/model-weights.js';
-import { type Checkpoint, encodeCheckpoint, type RunRecord } from '../checkpoint/checkpoint.js';
-import type { RunIdentity } from '../checkpoint/identity.js';
-import type { RunFolder } from '../checkpoint/run-folder.js';
+import { checkWeights, readValues, type WeightValues, writeValues } from '../../weights/model-weights.js';
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { TrainSettings } from '../config/settings.js';
 import { TrainStep } from '../step/train-step.js';
 import { isUntrained, startingOffsets } from './batch-norms.js';
 import { BatchStream } from './batches.js';
-import { EpochRunner } from './epoch-runner.js';
+import { EpochRunner, readFinite } from './epoch-runner.js';
 import { frozenLayers } from './freeze.js';
 import { progressDisplay } from './progress-display.js';
-import type { EpochReport, StepReport, TrainResult } from './reports.js';
+import type { StepReport, TrainResult } from './reports.js';
+import { addWarning, type RunState, type RunWriter } from './run-writer.js';
 import { markUnfolded, normsToUnfold, unfoldNorms } from './unfold.js';
-import { fitness, Validator } from './validation.js';
+import { hasStalled, headline, replacesBest, Validator } from './validation.js';
 
 /** What `train` needs of a dataset. Without `val`, it keeps the last epoch. */
 export interface TrainingData {
@@ -33,36 +29,21 @@ export interface TrainingData {
   val?: readonly Sample[];
 }
 
-interface Storage {
-  folder: RunFolder;
-  identity: RunIdentity;
-  /** Where to go on from. */
-  checkpoint?: Checkpoint;
-}
-
-function headline({ map50, map50To95, precision, recall, f1 }: Metrics): EpochReport['validation'] {
-  return { map50, map50To95, precision, recall, f1 };
-}
-
-const finite = (values: WeightValues): WeightValues =>
-  checkFinite(values, (name) => `train: ${name} is no longer finite. Try a lower learningRate.`);
-
-/** One training run: its epochs, and what is scored, kept and written after each. */
+/** One training run: where it starts, its epochs, and which of them it keeps. */
 export class Run {
-  private record!: Omit<RunRecord, 'identity'>;
+  private record!: RunState;
   private best!: WeightValues;
 
   constructor(
     private readonly model: tf.LayersModel,
     private readonly data: TrainingData,
     private readonly settings: TrainSettings,
-    private readonly storage?: Storage,
+    private readonly writer?: RunWriter,
   ) {}
 
-  /** Leaves the best epoch's weights in the model, or the model as it was if no epoch ends. */
-  async complete(): Promise<TrainResult> {
+  /** Goes on from any `checkpoint`. Leaves the best epoch's weights in the model, or the model as it was if no epoch ends. */
+  async complete(checkpoint?: Checkpoint): Promise<TrainResult> {
     const { model } = this;
-    const checkpoint = this.storage?.checkpoint;
     const givenAnchors = describeDetector(model).levels.map(({ anchors }) => anchors);
     await migrate(model);
     const givenFolds = foldedVariances(model);
@@ -73,8 +54,8 @@ export class Run {
 
     let fallbackReason: string | undefined;
     try {
-      if (checkpoint) await this.storage?.folder.restoreModels(model, checkpoint);
-      if (this.isOver) await this.report();
+      if (checkpoint) await this.writer?.restoreModels(checkpoint);
+      if (this.isOver) await this.writer?.writeReports(this.record);
       else fallbackReason = await this.learn(checkpoint);
     } finally {
       writeValues(this.best);
@@ -87,12 +68,8 @@ export class Run {
   }
 
   private get isOver(): boolean {
-    const { history, metrics } = this.record.progress;
-    const { epochs, patience = Infinity } = this.settings;
-    // A tie moves `bestEpoch` on, but is no progress.
-    const lastGain = history.find(({ validation }) => validation && fitness(validation) === fitness(metrics))?.epoch;
-    const hasStalled = history.at(-1)?.validation !== undefined && history.length - lastGain! >= patience;
-    return history.length === epochs || hasStalled;
+    const { progress } = this.record;
+    return progress.history.length === this.settings.epochs || hasStalled(progress, this.settings.patience);
   }
 
   private async start(): Promise<void> {
@@ -157,10 +134,10 @@ export class Run {
     const epoch = progress.history.length + 1;
     const started = performance.now();
     const learned = await runner.run(epoch, onStep);
-    const live = finite(await trainStep.read('weights'));
-    const { weights, metrics } = await validator.choose(epoch, (await runner.candidates()).map(finite));
-    if (metrics && !progress.metrics) this.warn(await validator.leakWarning());
-    if (fitness(metrics) >= fitness(progress.metrics) && (metrics || !progress.metrics)) {
+    const live = await readFinite(trainStep, 'weights');
+    const { weights, metrics } = await validator.choose(epoch, await runner.candidates());
+    if (metrics && !progress.metrics) addWarning(this.record, await validator.leakWarning());
+    if (replacesBest(metrics, progress.metrics)) {
       this.best = weights;
       Object.assign(progress, { bestEpoch: epoch, metrics });
       this.labelModel();
@@ -172,36 +149,10 @@ export class Run {
       seconds: (performance.now() - started) / 1000,
     };
     progress.history.push(report);
-    await this.save(trainStep, live, weights);
-    await this.report(epoch === 1 ? runner.latestBatches[0] : undefined);
+    await this.writer?.writeEpoch(this.record, trainStep, { weights: live, best: this.best, last: weights });
+    await this.writer?.writeReports(this.record, epoch === 1 ? runner.latestBatches[0] : undefined);
     // A copy, so that the callback cannot change the history.
     await this.settings.onEpoch(structuredClone(report));
     trainStep.write('weights', live);
-  }
-
-  private warn(warning: string | undefined): void {
-    const { warnings } = this.record;
-    if (warning && !warnings.includes(warning)) warnings.push(warning);
-  }
-
-  /** Reports can be made again from the checkpoint, so one that fails does not end the run. */
-  private async report(batch?: readonly Scene[]): Promise<void> {
-    const folder = this.storage?.folder;
-    const warnOf = (what: string) => (error: unknown) => this.warn(`${what}: ${messageOf(error)}`);
-    if (batch) await folder?.writeBatch(batch).catch(warnOf('No batch.png'));
-    await folder?.writeReports(this.record.progress).catch(warnOf('A report is missing'));
-  }
-
-  /** The checkpoint comes first. If a run dies after it, resuming writes the models from it. */
-  private async save(trainStep: TrainStep, weights: WeightValues, last: WeightValues): Promise<void> {
-    if (!this.storage) return;
-    const { model, record } = this;
-    const { folder, identity } = this.storage;
-    const isBest = record.progress.bestEpoch === record.progress.history.length;
-    const slots: Record<string, WeightValues> = { weights, best: this.best, ...(!isBest && { last }) };
-    for (const name of Object.keys(trainStep.states)) slots[name] ??= finite(await trainStep.read(name));
-    await folder.writeCheckpoint(encodeCheckpoint(model, { ...record, identity }, slots));
-    await folder.writeModel('last', model);
-    if (isBest) await folder.writeModel('best', model);
   }
 }

@@ -5,17 +5,33 @@ import type { Metrics } from '../../metrics/summarize.js';
 import { type WeightValues, writeValues } from '../../weights/model-weights.js';
 import type { TrainSettings } from '../config/settings.js';
 import { evaluateWith } from '../evaluate.js';
-import type { EpochReport } from './reports.js';
+import type { EpochReport, Progress } from './reports.js';
 import type { TrainingData } from './run.js';
 
 /** Each epoch's weights would be compiled anew, which takes about as long as scoring this many samples op by op. */
 const MIN_SAMPLES_TO_COMPILE_FOR = 200;
 
-export const fitness = (metrics: EpochReport['validation']): number =>
+const fitness = (metrics: EpochReport['validation']): number =>
   metrics ? 0.1 * metrics.map50 + 0.9 * metrics.map50To95 : 0;
 
+/** A tie goes to the later epoch. One that was not scored replaces only another such. */
+export const replacesBest = (metrics?: Metrics, best?: Metrics): boolean =>
+  metrics ? fitness(metrics) >= fitness(best) : !best;
+
+/** Whether the last epoch was scored, and `patience` epochs have passed since the last gain. */
+export function hasStalled({ history, metrics }: Progress, patience = Infinity): boolean {
+  // Not `bestEpoch`, which a tie moves on.
+  const lastGain = history.find(({ validation }) => validation && fitness(validation) === fitness(metrics))?.epoch;
+  return history.at(-1)?.validation !== undefined && history.length - lastGain! >= patience;
+}
+
+/** The figures that the history keeps. */
+export function headline({ map50, map50To95, precision, recall, f1 }: Metrics): EpochReport['validation'] {
+  return { map50, map50To95, precision, recall, f1 };
+}
+
 /** An epoch's weights, and their results if it was scored on the validation samples. */
-export interface Choice {
+interface ScoredWeights {
   weights: WeightValues;
   metrics?: Metrics;
 }
@@ -30,7 +46,7 @@ export class Validator {
   ) {}
 
   /** Leaves in the model the candidate that scores best, or the first if this epoch is not scored. */
-  async choose(epoch: number, candidates: readonly WeightValues[]): Promise<Choice> {
+  async choose(epoch: number, candidates: readonly WeightValues[]): Promise<ScoredWeights> {
     const { val = [] } = this.data;
     const { epochs, validateEvery } = this.settings;
     const isScored = val.length > 0 && (epoch % validateEvery === 0 || epoch === epochs);
@@ -39,7 +55,7 @@ export class Validator {
     return choice;
   }
 
-  /** It compares pixels, so it finds copies under other names too. All samples must have been read by now. */
+  /** Warns of validation images that are also trained on, by their pixels. All samples must have been read by now. */
   async leakWarning(): Promise<string | undefined> {
     const { val = [], train } = this.data;
     const digestsOf = (samples: readonly Sample[]): Promise<unknown[]> =>
@@ -50,11 +66,11 @@ export class Validator {
     return `${count} of ${val.length} validation images are also training images, so the scores are too high.`;
   }
 
-  private async bestOn(samples: readonly Sample[], candidates: readonly WeightValues[]): Promise<Choice> {
+  private async bestOn(samples: readonly Sample[], candidates: readonly WeightValues[]): Promise<ScoredWeights> {
     const { imageSize, batchSize, protocol, maxDetections, signal } = this.settings;
     const compile = this.settings.compile && samples.length >= MIN_SAMPLES_TO_COMPILE_FOR;
     const options = { imageSize, batchSize, protocol, maxDetections, signal, compile, classes: this.data.classes };
-    let best: Choice | undefined;
+    let best: ScoredWeights | undefined;
     for (const weights of candidates) {
       writeValues(weights);
       // Without the boxes behind the figures, which a checkpoint does not hold.
