@@ -68,7 +68,7 @@ export type { Augmentation } from './data/augment.js';
 export type { Metrics } from './metrics/summarize.js';
 export { evaluate, type EvaluateOptions, type Evaluation } from './training/evaluate.js';
 export { historyToCsv } from './training/checkpoint/run-reports.js';
-export type { LossTerms } from './heads/anchor/detection-loss.js';
+export type { LossTerms } from './heads/head.js';
 export type { LossSettings } from './heads/anchor/settings.js';
 export type { EpochReport, StepReport, TrainResult } from './training/loop/reports.js';
 export type { TrainingData } from './training/loop/run.js';

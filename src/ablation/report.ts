@@ -1,4 +1,4 @@
-import { combineTerms } from '../heads/anchor/detection-loss.js';
+import { combineTerms } from '../heads/head.js';
 import { plotF1Curve, plotPrCurve } from '../metrics/plots/curves.js';
 import { type EpochFigures, plotLoss, plotMap } from '../metrics/plots/history.js';
 import { groupBy } from '../support/collections.js';

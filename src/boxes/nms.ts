@@ -4,7 +4,7 @@ import { BoxGrid } from './box-grid.js';
 
 /** @inline */
 export interface NmsSettings {
-  /** A score is objectness times class. Default 0.25, and 0.001 in `evaluate`. */
+  /** Default 0.25, and 0.001 in `evaluate`. */
   scoreThreshold: number;
   /** A box that overlaps a better one by more is suppressed. Default 0.45, and 0.6 in `evaluate`. */
   iouThreshold: number;
@@ -21,8 +21,8 @@ export interface NmsSettings {
   classIds: readonly number[] | undefined;
 }
 
-/** Values in a decoded row before the class scores: centre x, centre y, width, height, objectness. */
-export const BOX_FIELDS = 5;
+/** Values in a decoded row before each class's score: centre x, centre y, width and height. */
+export const BOX_VALUES = 4;
 
 /** Boxes of two classes that overlap by more are two guesses at one object. Real objects hardly ever do. */
 export const SAME_OBJECT_IOU = 0.7;
@@ -76,13 +76,11 @@ export function nonMaxSuppression(rows: Float32Array, classCount: number, settin
   function select(choices: readonly number[]): void {
     const scoreToBeat = kept[maxDetections - 1]?.score ?? 0;
     const candidates: Candidate[] = [];
-    for (let row = 0; row < rows.length; row += BOX_FIELDS + classCount) {
-      if (!(rows[row + 4] > scoreThreshold)) continue;
-      const first = row + BOX_FIELDS;
+    for (let row = 0; row < rows.length; row += BOX_VALUES + classCount) {
+      const first = row + BOX_VALUES;
       let classId = choices[0];
       for (const choice of choices) if (rows[first + choice] > rows[first + classId]) classId = choice;
-      // The loss does not train the class output of a one-class model.
-      const score = rows[row + 4] * (classCount === 1 ? 1 : rows[first + classId]);
+      const score = rows[first + classId];
       if (score > scoreThreshold && score >= scoreToBeat && isWanted.has(classId))
         candidates.push({
           box: boxAround(rows[row], rows[row + 1], rows[row + 2], rows[row + 3]),

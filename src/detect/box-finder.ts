@@ -2,10 +2,12 @@ import * as tf from '@tensorflow/tfjs';
 import type { Size } from '../boxes/box.js';
 import { compile, type CompiledModel } from '../compile/compile.js';
 import { type RgbImage, stackImages } from '../data/image.js';
-import { decodeHeads, readHeads } from '../heads/anchor/decode.js';
-import type { DetectorInfo } from '../models/detector-info.js';
+import type { Decoding } from '../graph/decoding.js';
+import { type DetectorInfo, forInference } from '../models/detector-info.js';
+import { OptionError } from '../support/errors.js';
 import { nextTurn } from '../support/event-loop.js';
 import { range } from '../support/numbers.js';
+import { hostDecoder } from '../targets/host/decode.js';
 import { currentTarget, withDeviceErrors } from '../targets/index.js';
 import type { Decoder } from '../targets/target.js';
 import { checkWeights } from '../weights/model-weights.js';
@@ -39,12 +41,16 @@ export class BoxFinder {
   /** Overlapping calls take turns, so that none replaces a compiled model that another is about to run. */
   private turn: Promise<unknown> = Promise.resolve();
   private disposed = false;
+  private readonly model: tf.LayersModel;
+  private readonly levels: readonly Decoding[];
+  private readonly decoders = new WeakMap<tf.KernelBackend, Decoder>();
 
   constructor(
-    private readonly model: tf.LayersModel,
-    private readonly info: DetectorInfo,
+    model: tf.LayersModel,
+    info: DetectorInfo,
     private readonly settings: FinderSettings,
   ) {
+    ({ network: this.model, levels: this.levels } = forInference(model, info));
     if (!settings.compile) this.fallbackReason = 'compile is false';
   }
 
@@ -90,28 +96,26 @@ export class BoxFinder {
 
   private async decodedRows(frames: readonly Frame[], minScore: number): Promise<Float32Array[]> {
     const batchSize = frames.length;
-    const decode = await this.decoder(batchSize);
+    const decode = await this.decoder();
     const compiled = this.disposed ? undefined : await this.prepare(batchSize, frames[0].letterbox.frame);
     if (this.disposed) {
       this.dispose();
-      throw new Error('This detector has been disposed.');
+      throw new OptionError('This detector has been disposed.');
     }
     return withDeviceErrors(() => {
-      const heads = tf.tidy(() => {
+      const outputs = tf.tidy(() => {
         const images = batchOf(frames);
         return [compiled ? compiled.predict(images) : this.model.apply(images)].flat() as tf.Tensor[];
       });
-      return decode(heads, minScore).finally(() => tf.dispose(heads));
+      return decode(outputs, minScore).finally(() => tf.dispose(outputs));
     });
   }
 
-  private async decoder(batchSize: number): Promise<Decoder> {
-    const { levels, classes } = this.info;
-    const onDevice = currentTarget().decoder?.(levels, classes.length);
-    if (onDevice) return onDevice;
-    return async (outputs, minScore) => {
-      const heads = await readHeads(outputs, levels);
-      return range(batchSize).map((image) => decodeHeads(heads, image, minScore));
-    };
+  /** It is built once for each backend that the detector is used on. */
+  private async decoder(): Promise<Decoder> {
+    const backend = tf.backend();
+    if (!this.decoders.has(backend))
+      this.decoders.set(backend, await (currentTarget().decoder ?? hostDecoder)(this.levels));
+    return this.decoders.get(backend)!;
   }
 }

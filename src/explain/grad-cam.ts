@@ -1,16 +1,17 @@
 // Grad-CAM (Selvaraju et al., 2017), and its elementwise form HiResCAM (Draelos and Carin, 2020).
 import * as tf from '@tensorflow/tfjs';
 import { boxAround, type ImageSize, iou, type LabelledBox } from '../boxes/box.js';
-import { BOX_FIELDS } from '../boxes/nms.js';
 import { boxInSource, type Letterbox } from '../data/letterbox.js';
 import { classIdRule } from '../detect/settings.js';
 import type { ImageSource } from '../detect/sources.js';
-import { decodeBox, type Head, offsetOf, readHeads } from '../heads/anchor/decode.js';
+import { type HeadLevel, scoreFields } from '../heads/head.js';
 import { inputLayersOf } from '../layers/tfjs-layers.js';
 import { describeDetector, headsOf, imageSizeRule } from '../models/detector-info.js';
 import { leafLayers, runLayer, walkModel } from '../models/walk.js';
-import { largest, range, sigmoid } from '../support/numbers.js';
+import { OptionError } from '../support/errors.js';
+import { largest } from '../support/numbers.js';
 import { option, readOptions } from '../support/options.js';
+import { type Predictions, readPredictions } from '../targets/host/decode.js';
 import { withDeviceErrors } from '../targets/index.js';
 import { takeValues } from '../targets/portable/run.js';
 import { checkWeights } from '../weights/model-weights.js';
@@ -34,36 +35,29 @@ export interface GradCamOptions {
 const SCORE_SHARE = 0.25;
 const SAME_BOX_IOU = 0.6;
 
-/** For each head, a 1 at each logit that is to be explained. */
-function chooseLogits(heads: Head[], letterbox: Letterbox, { classId, detection }: GradCamOptions): Float32Array[] {
-  const classCount = heads[0].fields - BOX_FIELDS;
-  const predictions = heads.flatMap((head, level) =>
-    range(head.logits.length / head.fields).flatMap((index) => {
-      const cell = Math.floor(index / head.anchors.length);
-      const slot = {
-        image: 0,
-        anchor: index % head.anchors.length,
-        row: Math.floor(cell / head.columns),
-        column: cell % head.columns,
-      };
-      if (
-        detection &&
-        !(iou(boxInSource(boxAround(...decodeBox(head, slot)), letterbox), detection.box) > SAME_BOX_IOU)
-      )
-        return [];
-      const at = offsetOf(head, slot);
-      const classLogits = head.logits.subarray(at + BOX_FIELDS, at + head.fields);
-      const own = detection?.classId ?? classId ?? classLogits.indexOf(largest(classLogits));
-      // The class output of a one-class model is never trained.
-      const places = classCount > 1 ? [at + 4, at + BOX_FIELDS + own] : [at + 4];
-      return { level, places, score: places.reduce((score, place) => score * sigmoid(head.logits[place]), 1) };
+/** For each output, a 1 at each logit that is to be explained. */
+function chooseLogits(
+  outputs: Predictions<HeadLevel>[],
+  letterbox: Letterbox,
+  { classId, detection }: GradCamOptions,
+): Float32Array[] {
+  const predictions = outputs.flatMap((output, level) =>
+    (output.level.auxiliary ? [] : output.positions(0)).flatMap((position) => {
+      if (detection) {
+        const [x, y, width, height] = output.box(position);
+        if (!(iou(boxInSource(boxAround(x, y, width, height), letterbox), detection.box) > SAME_BOX_IOU)) return [];
+      }
+      const scores = output.scores(position);
+      const own = detection?.classId ?? classId ?? scores.indexOf(largest(scores));
+      const places = scoreFields(output.level, own).map((field) => output.offsetOf(position) + field);
+      return { level, places, score: scores[own] };
     }),
   );
   if (predictions.length === 0)
-    throw new Error('gradCam: the model predicts no such box in this picture at this imageSize.');
+    throw new OptionError('gradCam: the model predicts no such box in this picture at this imageSize.');
 
   const best = predictions.reduce((most, { score }) => Math.max(most, score), 0);
-  const masks = heads.map(({ logits }) => new Float32Array(logits.length));
+  const masks = outputs.map(({ logits }) => new Float32Array(logits.length));
   for (const { level, places, score } of predictions)
     if (score >= SCORE_SHARE * best) for (const place of places) masks[level][place] = 1;
   return masks;
@@ -114,9 +108,9 @@ export async function gradCam(
       }),
     );
     if (features.some(({ rank }) => rank !== 4))
-      throw new Error(`gradCam: the output of ${settings.layer} is no feature map.`);
+      throw new OptionError(`gradCam: the output of ${settings.layer} is no feature map.`);
     const masks = chooseLogits(
-      await withDeviceErrors(() => readHeads(outputs, info.levels)),
+      await withDeviceErrors(() => readPredictions(outputs, info.levels)),
       input.letterbox,
       settings,
     );

@@ -1,5 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
-import { detectionHead } from '../heads/anchor/detection-head.js';
+import { heads } from '../heads/index.js';
 import { classNames } from '../support/classes.js';
 import { mapValues } from '../support/collections.js';
 import { OptionError } from '../support/errors.js';
@@ -12,16 +12,7 @@ import { familyOf } from './families/index.js';
 import { withoutIdle } from './idle-options.js';
 import { updateMetadata } from './metadata.js';
 import { stackedBifpn } from './necks.js';
-import {
-  type FeatureMap,
-  type Level,
-  levelsOf,
-  mapPyramid,
-  type Pyramid,
-  pyramidOf,
-  strideOf,
-  tensorsOf,
-} from './pyramid.js';
+import { type Level, levelsOf, mapPyramid, type Pyramid, pyramidOf, strideOf, tensorsOf } from './pyramid.js';
 import { type ModelSpec, type PartFactory, readSpec } from './spec.js';
 
 const COUNTS = ['one', 'two', 'three', 'four', 'five', 'six', 'seven'];
@@ -63,12 +54,13 @@ function wireNeck(builder: Builder, family: Family, pyramid: Pyramid): Pyramid {
 
 /** The model's outputs. This is the one place that makes heads. */
 function wireHeads(builder: Builder, family: Family, pyramid: Pyramid): tf.SymbolicTensor[] {
-  const { classes, anchors } = builder.spec;
-  const inputOf = (map: FeatureMap): tf.SymbolicTensor => family.beforeHead?.(builder, map) ?? map.tensor;
-  return pyramid.map((map, index) => {
-    const args = { classes: classNames(classes).length, anchors: anchors[index], stride: map.stride };
-    return builder.add(detectionHead, { ...builder.seeded(`${map.level}_head`), ...args }, inputOf(map));
-  });
+  const { spec, add } = builder;
+  const levels = pyramid.map((map) => ({
+    ...builder.seeded(`${map.level}_head`),
+    stride: map.stride,
+    input: () => family.beforeHead?.(builder, map) ?? map.tensor,
+  }));
+  return heads.anchor.wire({ levels, classCount: classNames(spec.classes).length, spec, add });
 }
 
 /**

@@ -1,20 +1,20 @@
-import type * as tf from '@tensorflow/tfjs';
+import * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sidesRule, sizeOf } from '../boxes/box.js';
-import { type Anchors, DetectionHead, type DetectionHeadArgs, isHead } from '../heads/anchor/detection-head.js';
+import type { Priors } from '../graph/decoding.js';
+import type { Head, HeadLevel } from '../heads/head.js';
+import { headOf, isHead, levelOf } from '../heads/index.js';
 import { classNames } from '../support/classes.js';
+import { OptionError } from '../support/errors.js';
 import { largest } from '../support/numbers.js';
 import { option, Rule } from '../support/options.js';
 import { readMetadata, updateMetadata } from './metadata.js';
 import { outputShapes, walkModel } from './walk.js';
 
-export interface HeadLevel {
-  stride: number;
-  anchors: Anchors;
-}
-
 /** What training and detection need to know about a model, whether `createModel` built it or a user did. */
 export interface DetectorInfo {
   classes: string[];
+  head: Head;
+  /** One for each output. */
   levels: HeadLevel[];
   /** The largest stride. Image sides must be multiples of it. */
   stride: number;
@@ -32,37 +32,45 @@ export function imageSizeRule({ stride, imageSize }: DetectorInfo): Rule<ImageSi
   );
 }
 
+/** For a table of options whose context has the detector's `info`. */
+export const imageSizeOption = sidesRule(option.integer()).resolvedBy(
+  'the size that the model was trained at, or 640 for a new one',
+  ({ info }: { info: DetectorInfo }) => imageSizeRule(info),
+);
+
 /** The layer behind each output. */
-export function headsOf(model: tf.LayersModel): DetectionHead[] {
+export function headsOf(model: tf.LayersModel): tf.layers.Layer[] {
   const sources = walkModel<tf.layers.Layer | null>(
     model,
     model.inputs.map(() => null),
     (layer) => [layer],
   );
   if (model.inputs.length !== 1 || !sources.every(isHead)) {
-    throw new Error(
+    throw new OptionError(
       `"${model.name}" is not a detector: it needs one image input, and a detectionHead as every output.`,
     );
   }
-  return sources;
+  return sources as tf.layers.Layer[];
 }
 
-export function setAnchors(model: tf.LayersModel, anchors: readonly Anchors[]): void {
-  headsOf(model).forEach((head, level) => (head.anchors = anchors[level]));
+export function setPriors(model: tf.LayersModel, priors: readonly Priors[]): void {
+  headsOf(model).forEach((layer, index) => (levelOf(layer).priors = priors[index]));
   const { spec } = readMetadata(model);
-  if (spec) updateMetadata(model, { spec: { ...spec, anchors } });
+  if (spec?.anchors) updateMetadata(model, { spec: { ...spec, anchors: priors } });
 }
 
 export function describeDetector(model: tf.LayersModel): DetectorInfo {
   const layers = headsOf(model);
-  const heads = layers.map((layer) => layer.getConfig() as unknown as DetectionHeadArgs);
+  const head = headOf(layers[0])!;
+  if (layers.some((layer) => headOf(layer) !== head))
+    throw new OptionError(`Every head of "${model.name}" must be of one kind.`);
+  const levels = layers.map(levelOf);
   const metadata = readMetadata(model);
-  const classes = classNames(metadata.classes ?? heads[0].classes);
-  if (heads.some((head) => head.classes !== classes.length)) {
-    throw new Error(`Every head of "${model.name}" must have ${classes.length} classes.`);
-  }
+  const classes = classNames(metadata.classes ?? levels[0].classCount);
+  if (levels.some(({ classCount }) => classCount !== classes.length))
+    throw new OptionError(`Every head of "${model.name}" must have ${classes.length} classes.`);
 
-  const stride = largest(heads.map((head) => head.stride));
+  const stride = largest(levels.map((level) => level.stride));
   const [, height, width] = model.inputs[0].shape;
   const usual = stride * Math.ceil(640 / stride);
   const fixed = height && width ? [height, width] : undefined;
@@ -71,16 +79,23 @@ export function describeDetector(model: tf.LayersModel): DetectorInfo {
   // A wrong stride would train without complaint and put every box in the wrong place.
   const probe = sizeOf(fixed ?? usual);
   walkModel<tf.Shape>(model, [[1, probe.height, probe.width, 3]], outputShapes).forEach(([, rows, columns], index) => {
-    const { name, stride: declared } = heads[index];
+    const declared = levels[index].stride;
     const actual = [probe.height / rows!, probe.width / columns!].find((found) => found !== declared);
-    if (actual) throw new Error(`DetectionHead "${name}": stride is ${declared}, but its input has stride ${actual}.`);
+    if (actual)
+      throw new OptionError(
+        `${head.className} "${layers[index].name}": stride is ${declared}, but its input has stride ${actual}.`,
+      );
   });
-  const levels = layers.map((layer, index) => ({
-    stride: heads[index].stride,
-    // Training may refit them under a detector that already exists.
-    get anchors() {
-      return layer.anchors;
-    },
-  }));
-  return { classes, levels, stride, imageSize };
+  return { classes, head, levels, stride, imageSize };
+}
+
+/** A detector without the outputs that only its loss reads. `network` shares the model's layers: do not dispose it. */
+export function forInference(
+  model: tf.LayersModel,
+  info: DetectorInfo,
+): { network: tf.LayersModel; levels: HeadLevel[] } {
+  const levels = info.levels.filter(({ auxiliary }) => !auxiliary);
+  const outputs = model.outputs.filter((_, index) => !info.levels[index].auxiliary);
+  const isWhole = outputs.length === model.outputs.length;
+  return { network: isWhole ? model : tf.model({ name: model.name, inputs: model.inputs, outputs }), levels };
 }

@@ -1,6 +1,7 @@
 // What the library needs of a backend. Each folder beside this file holds all of one backend's code.
 import type * as tf from '@tensorflow/tfjs';
 import type { Size } from '../boxes/box.js';
+import type { Decoding } from '../graph/decoding.js';
 import type { RewriteRule } from '../graph/passes/rewrite.js';
 import type { Graph, Program, Session } from '../graph/program.js';
 import type { Precision } from '../support/float16.js';
@@ -41,8 +42,11 @@ export interface FrameLayout {
   antialias: boolean;
 }
 
-/** Gives each image's decoded rows. It may leave out those whose scores are all below `minScore`. */
-export type Decoder = (heads: readonly tf.Tensor[], minScore: number) => Promise<Float32Array[]>;
+/**
+ * Gives each image's rows of (centre x, centre y, width, height, scores...), by level, prior, row and column. It leaves
+ * out those whose scores are all below `minScore`.
+ */
+export type Decoder = (outputs: readonly tf.Tensor[], minScore: number) => Promise<Float32Array[]>;
 
 export interface Target {
   device(): Device;
@@ -61,8 +65,5 @@ export interface Target {
   /** Makes a batch of one without the pixels leaving the device, if it can take the picture. */
   letterbox?(bitmap: ImageBitmap, layout: FrameLayout): Promise<tf.Tensor> | undefined;
   /** Decodes and filters on the device, so that only candidates are read back. */
-  decoder?(
-    levels: readonly { stride: number; anchors: readonly (readonly number[])[] }[],
-    classCount: number,
-  ): Promise<Decoder>;
+  decoder?(levels: readonly Decoding[]): Promise<Decoder>;
 }

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { boxAround, iou } from '../../src/boxes/box.js';
 import { nonMaxSuppression } from '../../src/boxes/nms.js';
+import { range } from '../../src/support/numbers.js';
 import { Random } from '../../src/support/random.js';
 import { fixture } from '../support/needs.js';
 import { largestDifference, readJson, readSafetensors } from '../support/tensors.js';
@@ -12,7 +13,14 @@ test.each(readJson(fixture('postprocess/nms.json')).cases)('$name matches PyTorc
   const { data, shape } = stored[reference.input];
   const [, rows, fields] = shape;
   reference.counts.forEach((count, image) => {
-    const own = data.subarray(image * rows * fields, (image + 1) * rows * fields);
+    // The reference has objectness apart from the classes, and scores a lone class by objectness alone.
+    const own = Float32Array.from(
+      range(rows).flatMap((row) => {
+        const start = (image * rows + row) * fields;
+        const [x, y, width, height, objectness, ...classes] = data.subarray(start, start + fields);
+        return [x, y, width, height, ...classes.map((score) => objectness * (classes.length === 1 ? 1 : score))];
+      }),
+    );
     const kept = nonMaxSuppression(own, fields - 5, {
       ...reference,
       classIds: reference.classes,
@@ -32,7 +40,7 @@ test('scores fall, and no two boxes of a class overlap by more than the limit', 
       fc.boolean(),
       (seed, iouThreshold, multiLabel) => {
         const random = new Random(seed);
-        const rows = Float32Array.from({ length: 40 * 7 }, () => random.uniform());
+        const rows = Float32Array.from({ length: 40 * 6 }, () => random.uniform());
         const kept = nonMaxSuppression(rows, 2, { scoreThreshold: 0.1, iouThreshold, multiLabel, maxDetections: 300 });
         expect(kept.length).toBeGreaterThan(0);
         kept.forEach((a, i) => {
@@ -50,8 +58,8 @@ test('scores fall, and no two boxes of a class overlap by more than the limit', 
 function plainSuppression(rows, classCount, settings) {
   const { scoreThreshold, iouThreshold, multiLabel, classAgnostic, classIds, maxDetections } = settings;
   const candidates = [];
-  for (let row = 0; row < rows.length; row += 5 + classCount) {
-    const scores = Array.from(rows.subarray(row + 5, row + 5 + classCount), (score) => score * rows[row + 4]);
+  for (let row = 0; row < rows.length; row += 4 + classCount) {
+    const scores = Array.from(rows.subarray(row + 4, row + 4 + classCount));
     scores.forEach((score, classId) => {
       if (!multiLabel && classId !== scores.indexOf(Math.max(...scores))) return;
       if (score > scoreThreshold && (classIds?.includes(classId) ?? true))
@@ -80,8 +88,8 @@ test('suppression gives what its plain definition does, equal scores included', 
     fc.property(fc.nat(), settings, (seed, settings) => {
       const random = new Random(seed);
       const spread = random.uniform(5, 300);
-      const rows = Float32Array.from({ length: 80 * 8 }, (_, at) => {
-        if (at % 8 < 4) return Math.round(at % 8 < 2 ? random.uniform(-spread, spread) : random.uniform(4, 60));
+      const rows = Float32Array.from({ length: 80 * 7 }, (_, at) => {
+        if (at % 7 < 4) return Math.round(at % 7 < 2 ? random.uniform(-spread, spread) : random.uniform(4, 60));
         return (1 + random.index(4)) / 4;
       });
       expect(nonMaxSuppression(rows, 3, settings)).toEqual(plainSuppression(rows, 3, settings));

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { boxAround, iou } from '../../src/boxes/box.js';
-import { completeIou } from '../../src/heads/anchor/ciou.js';
 import { detectionLoss } from '../../src/heads/anchor/detection-loss.js';
+import { completeIou } from '../../src/heads/ciou.js';
+import { anchorOutput } from '../support/anchor-outputs.js';
 import { fixture } from '../support/needs.js';
 import { largestDifference, largestMagnitude, readJson, readSafetensors } from '../support/tensors.js';
 
@@ -18,14 +19,14 @@ describe.each(readJson(fixture('loss/manifest.json')).cases)('$name', (reference
 
   const heads = reference.strides.map((stride, level) => {
     const { data, shape } = stored[`head/${level}`];
-    return {
+    return anchorOutput({
       stride,
       anchors: reference.anchors[level],
       logits: data,
       rows: shape[1],
       columns: shape[2],
-      fields: 5 + reference.numClasses,
-    };
+      classes: reference.numClasses,
+    });
   });
   const labels = rowsOf(stored.targets).map(([image, classId, x, y, w, h], row) => ({
     image,
@@ -45,13 +46,15 @@ describe.each(readJson(fixture('loss/manifest.json')).cases)('$name', (reference
     ['ota', ota],
   ])('the %s loss matches PyTorch', (assignment, variant) => {
     const loss = detectionLoss(heads, targets, { ...hyper, assignment });
-    for (const term of ['box', 'obj', 'cls', 'total']) expect(loss[term], term).toBeCloseTo(expected[variant][term], 6);
+    const values = { ...loss.terms, total: loss.total };
+    for (const term of ['box', 'obj', 'cls', 'total'])
+      expect(values[term], term).toBeCloseTo(expected[variant][term], 6);
     heads.forEach((_, level) => {
       const positives = loss.positives
         .filter((positive) => positive.level === level)
-        .map(({ image, anchor, row, column, target }) => [
+        .map(({ image, prior, row, column, target }) => [
           image,
-          anchor,
+          prior,
           row,
           column,
           ...(assignment === 'ota' ? [target.row] : []),

@@ -5,6 +5,7 @@ import { findCandidates } from '../../src/heads/anchor/candidates.js';
 import { assignByOta } from '../../src/heads/anchor/ota.js';
 import { range } from '../../src/support/numbers.js';
 import { Random } from '../../src/support/random.js';
+import { anchorOutput } from '../support/anchor-outputs.js';
 import { plainOta } from '../support/plain-ota.js';
 
 vi.mock('../../src/boxes/box.js', { spy: true });
@@ -22,7 +23,7 @@ function problem({ seed, boxes, classes, scale, size, snap = 1, largest = 60 }) 
       { length: rows * columns * 2 * fields },
       () => (scale * (random.index(9) - 4)) / 4,
     );
-    return { stride, anchors, rows, columns, fields, logits };
+    return anchorOutput({ stride, anchors, classes, rows, columns, logits });
   });
   const draw = (min, max) => snap * Math.ceil(random.uniform(min, max) / snap);
   const targets = range(boxes).map((id) => ({

@@ -1,11 +1,10 @@
 import { boxAround, iou } from '../../src/boxes/box.js';
-import { decodeBox } from '../../src/heads/anchor/decode.js';
 import { classCosts } from '../../src/heads/anchor/ota.js';
 import { range, sum } from '../../src/support/numbers.js';
 
 /** SimOTA as it is defined: every box against every candidate. */
 export function plainOta(heads, candidates, targets) {
-  const boxes = candidates.map((candidate) => boxAround(...decodeBox(heads[candidate.level], candidate)));
+  const boxes = candidates.map((candidate) => boxAround(...heads[candidate.level].box(candidate)));
   const byClass = candidates.map((candidate) => classCosts(heads[candidate.level], candidate));
   const takers = candidates.map(() => []);
 

@@ -1,13 +1,10 @@
-import type { Size } from '../../boxes/box.js';
-import { MIN_BOX_SIDE } from '../../data/augment.js';
-import { type Sample, trainingTargets } from '../../data/dataset.js';
-import { planLetterbox } from '../../data/letterbox.js';
-import type { HeadLevel } from '../../models/detector-info.js';
+// Fits anchors to the boxes of a dataset.
 import { groupBy } from '../../support/collections.js';
 import { mean, range, smallest, sum } from '../../support/numbers.js';
 import { Random } from '../../support/random.js';
-import type { LearningSettings } from '../../training/config/settings.js';
+import type { HeadLevel, PriorsTask } from '../head.js';
 import type { Anchors } from './detection-head.js';
+import type { LossSettings } from './settings.js';
 
 /** The logarithms of a width and a height, so that distances are ratios. */
 type LogSize = readonly number[];
@@ -40,7 +37,7 @@ function cluster(boxes: readonly LogSize[], count: number): LogSize[] {
   return centres;
 }
 
-/** K-means, then random changes that are kept if they make the boxes fit better. The seed is fixed: data decide. */
+/** K-means, then random changes that are kept if they make the boxes fit better. The seed is fixed, so the same boxes give the same anchors. */
 function fit(allBoxes: readonly LogSize[], count: number, limit: number): LogSize[] {
   const random = new Random(0);
   const boxes = random.shuffled(allBoxes).slice(0, MAX_FITTED_BOXES);
@@ -62,26 +59,20 @@ function fit(allBoxes: readonly LogSize[], count: number, limit: number): LogSiz
 }
 
 /** The finest level takes the smallest anchors. */
-function dealOut(ascending: readonly LogSize[], levels: readonly HeadLevel[]): Anchors[] {
+function distribute(ascending: readonly LogSize[], levels: readonly HeadLevel[]): Anchors[] {
   const pixels = ascending.map((anchor) => anchor.map((side) => Math.round(10 * Math.exp(side)) / 10));
   const dealt = new Map(
-    levels.toSorted((a, b) => a.stride - b.stride).map((level) => [level, pixels.splice(0, level.anchors.length)]),
+    levels.toSorted((a, b) => a.stride - b.stride).map((level) => [level, pixels.splice(0, level.priors.length)]),
   );
   return levels.map((level) => dealt.get(level)!);
 }
 
 /** The anchors to train with, and what there is to say about them. */
 export function chooseAnchors(
-  samples: readonly Sample[],
   levels: readonly HeadLevel[],
-  frame: Size,
-  { anchors: policy, loss }: Pick<LearningSettings, 'anchors' | 'loss'>,
-): { anchors: Anchors[]; warnings: string[] } {
-  const sizes = samples.flatMap((sample) => {
-    const { scale } = planLetterbox(sample, frame);
-    return trainingTargets(sample).map(({ box }) => [(box[2] - box[0]) * scale, (box[3] - box[1]) * scale]);
-  });
-  const boxes = sizes.filter((sides) => smallest(sides) > MIN_BOX_SIDE).map((sides) => sides.map(Math.log));
+  { sizes, minSide, policy, loss }: PriorsTask<LossSettings>,
+): { priors: Anchors[]; warnings: string[] } {
+  const boxes = sizes.filter((sides) => smallest(sides) > minSide).map((sides) => sides.map(Math.log));
   const limit = Math.log(loss.anchorRatioLimit);
   const covered = (anchors: readonly Anchors[]): number => {
     const logs = anchors.flat().map((anchor) => anchor.map(Math.log));
@@ -89,10 +80,10 @@ export function chooseAnchors(
   };
 
   const warnings: string[] = [];
-  let anchors = levels.map((level) => level.anchors);
+  let anchors = levels.map((level) => level.priors);
   const before = covered(anchors);
   if (boxes.length > 0 && (policy === 'fit' || (policy === 'check' && before < WANTED_COVERAGE * boxes.length))) {
-    const fitted = dealOut(fit(boxes, anchors.flat().length, limit), levels);
+    const fitted = distribute(fit(boxes, anchors.flat().length, limit), levels);
     if (policy === 'fit' || covered(fitted) > before) anchors = fitted;
     if (policy === 'check' && anchors === fitted)
       warnings.push(`Only ${before} of ${boxes.length} boxes fitted an anchor, so the anchors were refitted.`);
@@ -100,9 +91,9 @@ export function chooseAnchors(
   const missed = sizes.length - covered(anchors);
   if (missed > 0) {
     warnings.push(
-      `${missed} of ${sizes.length} boxes fit no anchor or have a side of ${MIN_BOX_SIDE} px or less at this image size. ` +
+      `${missed} of ${sizes.length} boxes fit no anchor or have a side of ${minSide} px or less at this image size. ` +
         'They are learned only where a zoom changes that.',
     );
   }
-  return { anchors, warnings };
+  return { priors: anchors, warnings };
 }

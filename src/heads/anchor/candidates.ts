@@ -1,9 +1,9 @@
 import type { LabelledBox } from '../../boxes/box.js';
 import { clamp } from '../../support/numbers.js';
-import type { Head, Slot } from './decode.js';
+import type { Position, Predictions } from '../../targets/host/decode.js';
 
-/** A slot of one head, and the labelled box that it should predict. */
-export interface Pairing extends Slot {
+/** A prediction of one level, and the labelled box that it should predict. */
+export interface Pairing extends Position {
   level: number;
   target: LabelledBox;
 }
@@ -25,18 +25,18 @@ function leansTowards(step: number, position: number, cells: number): boolean {
 
 /** Pairs each box of one image with the anchors of like shape, in its own cell and the two nearest others. */
 export function findCandidates(
-  heads: readonly Head[],
+  outputs: readonly Predictions[],
   image: number,
   targets: readonly LabelledBox[],
   ratioLimit: number,
 ): Pairing[] {
   const withinLimit = (ratio: number): boolean => Math.max(ratio, 1 / ratio) < ratioLimit;
   const pairings: Pairing[] = [];
-  heads.forEach(({ anchors, stride, rows, columns }, level) => {
+  outputs.forEach(({ priors: anchors, level: { stride }, rows, columns }, level) => {
     // Single precision decides a centre on a cell's border the way PyTorch does.
     const inCells = (pixels: number): number => Math.fround(pixels / stride);
     for (const [stepX, stepY] of STEPS) {
-      anchors.forEach(([anchorWidth, anchorHeight], anchor) => {
+      anchors.forEach(([anchorWidth, anchorHeight], prior) => {
         for (const target of targets) {
           const [x1, y1, x2, y2] = target.box;
           if (!withinLimit(inCells(x2 - x1) / inCells(anchorWidth))) continue;
@@ -46,7 +46,7 @@ export function findCandidates(
           if (!leansTowards(stepX, x, columns) || !leansTowards(stepY, y, rows)) continue;
           const column = clamp(Math.floor(x + stepX / 2), 0, columns - 1);
           const row = clamp(Math.floor(y + stepY / 2), 0, rows - 1);
-          pairings.push({ level, image, anchor, row, column, target });
+          pairings.push({ level, image, prior, row, column, target });
         }
       });
     }

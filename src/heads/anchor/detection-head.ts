@@ -1,11 +1,14 @@
 // One level of YOLOv7's anchor-based head (Wang et al., 2022), with YOLOR's implicit vectors.
-import type * as tf from '@tensorflow/tfjs';
-import { BOX_FIELDS } from '../../boxes/nms.js';
 import type { Feature } from '../../graph/feature.js';
 import * as ops from '../../graph/ops.js';
 import { Block, type BlockArgs } from '../../layers/block.js';
 import type { Scope } from '../../layers/scope.js';
 import { option, type Rule } from '../../support/options.js';
+
+/** The index of objectness among an anchor's logits, after x, y, width and height. */
+export const OBJECTNESS = 4;
+/** How many logits come before the classes'. */
+export const BOX_FIELDS = 5;
 
 /** The [width, height] of each anchor of one level, in pixels. */
 export type Anchors = readonly (readonly number[])[];
@@ -47,13 +50,13 @@ export class DetectionHead extends Block<DetectionHeadArgs> {
     const fields = BOX_FIELDS + classes;
     const filters = anchors.length * fields;
     // The starting biases expect about 8 objects in a 640-pixel image, spread evenly over the classes.
-    const prior = (channel: number): number => {
+    const bias = (channel: number): number => {
       const field = channel % fields;
-      if (field < 4) return 0;
-      return Math.log(field === 4 ? 8 / (640 / stride) ** 2 : 0.6 / (classes - 0.99));
+      if (field < OBJECTNESS) return 0;
+      return Math.log(field === OBJECTNESS ? 8 / (640 / stride) ** 2 : 0.6 / (classes - 0.99));
     };
     const shift = scope.vector('implicit_add', x.channels, (random) => random.normal(0, 0.02));
-    const logits = scope.at('conv').conv(ops.add(x, shift), { filters, bias: prior });
+    const logits = scope.at('conv').conv(ops.add(x, shift), { filters, bias });
     return ops.multiply(
       logits,
       scope.vector('implicit_multiply', filters, (random) => random.normal(1, 0.02)),
@@ -63,6 +66,3 @@ export class DetectionHead extends Block<DetectionHeadArgs> {
 
 /** Gives each anchor of each cell the logits (x, y, width, height, objectness, classes...). */
 export const detectionHead = (args: DetectionHeadArgs): DetectionHead => new DetectionHead(args);
-
-export const isHead = (layer: tf.layers.Layer | null): layer is DetectionHead =>
-  layer?.getClassName() === DetectionHead.className;

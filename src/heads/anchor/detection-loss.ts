@@ -1,43 +1,23 @@
-// YOLOv7's loss and its gradient, on typed arrays. Assigning labels needs the heads' values on the host anyway,
-// and this way one definition serves every backend.
+// YOLOv7's loss and its gradient, on typed arrays.
 import type { LabelledBox } from '../../boxes/box.js';
-import { BOX_FIELDS } from '../../boxes/nms.js';
-import { sigmoid, sum } from '../../support/numbers.js';
+import { sum } from '../../support/numbers.js';
+import type { Predictions } from '../../targets/host/decode.js';
+import { completeIou } from '../ciou.js';
+import { combineTerms, type HeadLevel, type Loss, type LossTerms } from '../head.js';
 import { findCandidates, type Pairing } from './candidates.js';
-import { completeIou } from './ciou.js';
-import { decodeBox, type Head, offsetOf } from './decode.js';
+import { BOX_FIELDS, OBJECTNESS } from './detection-head.js';
 import { assignByOta } from './ota.js';
 import type { LossSettings } from './settings.js';
 
-/** Each term includes its gain. */
-export interface LossTerms {
-  box: number;
-  obj: number;
-  cls: number;
-}
-
-export function combineTerms(losses: readonly LossTerms[], combine: (values: number[]) => number): LossTerms {
-  const [box, obj, cls] = (['box', 'obj', 'cls'] as const).map((term) => combine(losses.map((loss) => loss[term])));
-  return { box, obj, cls };
-}
-
-export interface Loss extends LossTerms {
-  /** The sum of the terms, times the batch size. */
-  total: number;
-  /** The gradient of `total` by each head's logits. */
-  gradients: Float32Array[];
-  positives: Pairing[];
-}
-
 function levelLoss(
-  head: Head,
+  output: Predictions<HeadLevel>,
   positives: Pairing[],
   batchSize: number,
   balance: number,
   settings: LossSettings,
-): LossTerms & { gradient: Float32Array } {
-  const { logits, fields, stride } = head;
-  const classCount = fields - BOX_FIELDS;
+): { terms: LossTerms; gradient: Float32Array } {
+  const { logits, fields } = output;
+  const { stride, classCount, learnsClasses } = output.level;
   const gradient = new Float32Array(logits.length);
   const objectness = new Float32Array(logits.length / fields);
   const terms = { box: 0, obj: 0, cls: 0 };
@@ -55,20 +35,19 @@ function levelLoss(
   const boxWeight = settings.boxGain / positives.length;
   const classWeight = settings.clsGain / (positives.length * classCount);
   for (const positive of positives) {
-    const at = offsetOf(head, positive);
+    const at = output.offsetOf(positive);
     const [x1, y1, x2, y2] = positive.target.box;
-    const inCells = (box: number[]): number[] => box.map((pixels) => pixels / stride);
-    const predicted = inCells(decodeBox(head, positive));
+    const box = output.box(positive);
+    const inCells = (values: number[]): number[] => values.map((pixels) => pixels / stride);
+    const predicted = inCells([box[0], box[1], box[2], box[3]]);
     const ciou = completeIou(predicted, inCells([(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]));
     terms.box += boxWeight * (1 - ciou.value);
-    ciou.gradient.forEach((byValue, field) => {
-      const gate = sigmoid(logits[at + field]);
-      const valueByLogit = 2 * (1 - gate) * (field < 2 ? gate : predicted[field]);
-      gradient[at + field] -= batchSize * boxWeight * byValue * valueByLogit;
-    });
+    const byLogits = output.boxGradient(positive, ciou.gradient);
+    for (let field = 0; field < byLogits.length; field++)
+      gradient[at + field] -= (batchSize * boxWeight * byLogits[field]) / stride;
     objectness[at / fields] = Math.max(0, ciou.value);
 
-    for (let classId = 0; classCount > 1 && classId < classCount; classId++) {
+    for (let classId = 0; learnsClasses && classId < classCount; classId++) {
       const target =
         classId === positive.target.classId ? 1 - settings.labelSmoothing / 2 : settings.labelSmoothing / 2;
       terms.cls += crossEntropy(at + BOX_FIELDS + classId, target, settings.clsPositiveWeight, classWeight);
@@ -76,23 +55,30 @@ function levelLoss(
   }
 
   const objectWeight = (settings.objGain * balance) / objectness.length;
-  for (let slot = 0; slot < objectness.length; slot++) {
-    terms.obj += crossEntropy(slot * fields + 4, objectness[slot], settings.objPositiveWeight, objectWeight);
+  for (let index = 0; index < objectness.length; index++) {
+    terms.obj += crossEntropy(index * fields + OBJECTNESS, objectness[index], settings.objPositiveWeight, objectWeight);
   }
-  return { ...terms, gradient };
+  return { terms, gradient };
 }
 
-/** `targets` holds each image's boxes, in the pixels of the model's input. */
-export function detectionLoss(heads: readonly Head[], targets: readonly LabelledBox[][], settings: LossSettings): Loss {
+/** The total is the sum of the terms, times the batch size. */
+export function detectionLoss(
+  outputs: readonly Predictions<HeadLevel>[],
+  targets: readonly LabelledBox[][],
+  settings: LossSettings,
+): Loss & { positives: Pairing[] } {
   const positives = targets.flatMap((boxes, image) => {
-    const candidates = findCandidates(heads, image, boxes, settings.anchorRatioLimit);
-    return settings.assignment === 'ota' ? assignByOta(heads, candidates, boxes) : candidates;
+    const candidates = findCandidates(outputs, image, boxes, settings.anchorRatioLimit);
+    return settings.assignment === 'ota' ? assignByOta(outputs, candidates, boxes) : candidates;
   });
-  const levels = heads.map((head, level) => {
+  const levels = outputs.map((output, level) => {
     const own = positives.filter((positive) => positive.level === level);
-    return levelLoss(head, own, targets.length, settings.levelBalance[level], settings);
+    return levelLoss(output, own, targets.length, settings.levelBalance[level], settings);
   });
-  const { box, obj, cls } = combineTerms(levels, sum);
+  const terms = combineTerms(
+    levels.map((level) => level.terms),
+    sum,
+  );
   const gradients = levels.map((level) => level.gradient);
-  return { box, obj, cls, total: (box + obj + cls) * targets.length, gradients, positives };
+  return { terms, total: sum(Object.values(terms)) * targets.length, gradients, positives };
 }

@@ -3,20 +3,20 @@
 // does, so the same result comes from the overlapping pairs and a short list for each class.
 import { type Box, boxAround, iou, type LabelledBox } from '../../boxes/box.js';
 import { BoxGrid } from '../../boxes/box-grid.js';
-import { BOX_FIELDS } from '../../boxes/nms.js';
 import { getOrInsert, groupBy } from '../../support/collections.js';
 import { clamp, range, sigmoid, sum } from '../../support/numbers.js';
+import type { Predictions } from '../../targets/host/decode.js';
 import type { Pairing } from './candidates.js';
-import { decodeBox, type Head, offsetOf } from './decode.js';
+import { BOX_FIELDS, OBJECTNESS } from './detection-head.js';
 
 const BEST_OVERLAPS = 10;
 const OVERLAP_WEIGHT = 3;
 
-/** What one slot predicts. In a crowd, many candidates are the same slot. */
+/** In a crowd, many candidates are one prediction, paired with different boxes. */
 interface Prediction {
   box: Box;
   classCosts: number[];
-  /** Their positions, rising. */
+  /** Their indices, rising. */
   candidates: number[];
 }
 
@@ -28,10 +28,11 @@ interface Match {
 }
 
 /** For each class, the cross-entropy of a candidate's scores if that class were the true one. */
-export function classCosts(head: Head, candidate: Pairing): number[] {
-  const at = offsetOf(head, candidate);
-  const scores = range(head.fields - BOX_FIELDS).map((classId) => {
-    const score = Math.sqrt(sigmoid(head.logits[at + BOX_FIELDS + classId]) * sigmoid(head.logits[at + 4]));
+export function classCosts(output: Predictions, candidate: Pairing): number[] {
+  const at = output.offsetOf(candidate);
+  const objectness = sigmoid(output.logits[at + OBJECTNESS]);
+  const scores = range(output.level.classCount).map((classId) => {
+    const score = Math.sqrt(sigmoid(output.logits[at + BOX_FIELDS + classId]) * objectness);
     return clamp(score, Number.MIN_VALUE, 1 - Number.EPSILON);
   });
   const asBackground = -sum(scores.map((score) => Math.log1p(-score)));
@@ -41,15 +42,16 @@ export function classCosts(head: Head, candidate: Pairing): number[] {
 const costOf = ({ classCosts }: Prediction, classId: number, overlap: number): number =>
   classCosts[classId] - OVERLAP_WEIGHT * Math.log(overlap + 1e-8);
 
-function predictionsOf(heads: readonly Head[], candidates: Pairing[]): Prediction[] {
-  const slotOf = (candidate: Pairing): number =>
-    offsetOf(heads[candidate.level], candidate) * heads.length + candidate.level;
-  return Array.from(groupBy(candidates.keys(), (index) => slotOf(candidates[index])).values(), (alike) => {
+function predictionsOf(outputs: readonly Predictions[], candidates: Pairing[]): Prediction[] {
+  const keyOf = (candidate: Pairing): number =>
+    outputs[candidate.level].offsetOf(candidate) * outputs.length + candidate.level;
+  return Array.from(groupBy(candidates.keys(), (index) => keyOf(candidates[index])).values(), (alike) => {
     const candidate = candidates[alike[0]];
-    const head = heads[candidate.level];
+    const output = outputs[candidate.level];
+    const box = output.box(candidate);
     return {
-      box: boxAround(...decodeBox(head, candidate)),
-      classCosts: classCosts(head, candidate),
+      box: boxAround(box[0], box[1], box[2], box[3]),
+      classCosts: classCosts(output, candidate),
       candidates: alike,
     };
   });
@@ -71,7 +73,7 @@ const cheapestFew = (matches: Match[]): Match[] =>
   firstFew(matches, (a, b) => a.cost - b.cost || a.prediction.candidates[0] - b.prediction.candidates[0]);
 
 /** A box takes its cheapest candidates, as many as the sum of its best overlaps. */
-function takenCandidates(matches: Match[]): number[] {
+function claimedCandidates(matches: Match[]): number[] {
   const eachCandidate = (few: Match[]): { match: Match; index: number }[] =>
     few.flatMap((match) => match.prediction.candidates.slice(0, BEST_OVERLAPS).map((index) => ({ match, index })));
   const closest = eachCandidate(firstFew(matches, (a, b) => b.overlap - a.overlap)).slice(0, BEST_OVERLAPS);
@@ -83,11 +85,15 @@ function takenCandidates(matches: Match[]): number[] {
 }
 
 /** Keeps, of one image's candidates, those that predict each box best. Equal costs go to the earlier candidate. */
-export function assignByOta(heads: readonly Head[], candidates: Pairing[], targets: readonly LabelledBox[]): Pairing[] {
-  const predictions = predictionsOf(heads, candidates);
+export function assignByOta(
+  outputs: readonly Predictions[],
+  candidates: Pairing[],
+  targets: readonly LabelledBox[],
+): Pairing[] {
+  const predictions = predictionsOf(outputs, candidates);
   const grid = new BoxGrid<Prediction>([...predictions, ...targets]);
   for (const prediction of predictions) grid.add(prediction.box, prediction);
-  const takers = candidates.map((): number[] => []);
+  const claims = candidates.map((): number[] => []);
   const cheapestByClass = new Map<number, Match[]>();
   const cheapestBox = new Map<Prediction, Match>();
 
@@ -105,15 +111,15 @@ export function assignByOta(heads: readonly Head[], candidates: Pairing[], targe
         predictions.map((prediction) => ({ prediction, target, overlap: 0, cost: costOf(prediction, classId, 0) })),
       );
     });
-    const rivals = new Set(distant.map(({ prediction }) => prediction));
-    grid.some(box, (near) => void (iou(near.box, box) > 0 && rivals.add(near)));
-    for (const index of takenCandidates(Array.from(rivals, matchWith))) takers[index].push(target);
+    const contenders = new Set(distant.map(({ prediction }) => prediction));
+    grid.some(box, (near) => void (iou(near.box, box) > 0 && contenders.add(near)));
+    for (const index of claimedCandidates(Array.from(contenders, matchWith))) claims[index].push(target);
   });
 
-  const winners = takers.map(([first]) => first);
+  const winners = claims.map(([first]) => first);
   for (const [prediction, { target }] of cheapestBox) {
     // A contested candidate goes to the cheapest of all boxes, even to one that did not take it.
-    for (const index of prediction.candidates) if (takers[index].length > 1) winners[index] = target;
+    for (const index of prediction.candidates) if (claims[index].length > 1) winners[index] = target;
   }
   return candidates.flatMap((candidate, index) =>
     winners[index] === undefined ? [] : [{ ...candidate, target: targets[winners[index]] }],

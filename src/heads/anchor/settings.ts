@@ -1,6 +1,6 @@
 import { type ImageSize, sizeOf } from '../../boxes/box.js';
-import type { DetectorInfo } from '../../models/detector-info.js';
 import { option, type SettingsOf } from '../../support/options.js';
+import type { LossContext } from '../head.js';
 
 /** Objectness is a mean over cells, so its gain grows with their number. */
 export function areaShare(imageSize: ImageSize): number {
@@ -19,13 +19,11 @@ export const lossOptions = {
   boxGain: option.nonNegative().default(0.05).help('The weight of the box term. Nothing scales the gains further.'),
   objGain: option
     .nonNegative()
-    .defaultFrom('2 × pixels / 640²', ({ imageSize }: { imageSize: ImageSize }) => 2 * areaShare(imageSize))
+    .defaultFrom('2 × pixels / 640²', ({ imageSize }: LossContext) => 2 * areaShare(imageSize))
     .help('The weight of the objectness term.'),
   clsGain: option
     .nonNegative()
-    .defaultFrom('classes / 40, and at most 0.5', ({ info }: { info: DetectorInfo }) =>
-      Math.min(0.5, info.classes.length / 40),
-    )
+    .defaultFrom('classes / 40, and at most 0.5', ({ info }: LossContext) => Math.min(0.5, info.classes.length / 40))
     .help('The weight of the class term.'),
   objPositiveWeight: option.positive().default(1).help("The weight of positives in objectness's cross-entropy."),
   clsPositiveWeight: option.positive().default(1).help("The weight of positives in the classes' cross-entropy."),
@@ -36,7 +34,7 @@ export const lossOptions = {
     .help('A box pairs with an anchor if their widths and their heights are both within this ratio.'),
   levelBalance: option
     .list(option.nonNegative())
-    .resolvedBy('4, 1 and 0.4 for strides 8, 16 and 32', ({ info: { levels } }: { info: DetectorInfo }) =>
+    .resolvedBy('4, 1 and 0.4 for strides 8, 16 and 32', ({ info: { levels } }: LossContext) =>
       option.list(option.nonNegative(), levels.length).default(levels.map(({ stride }) => balanceOf(stride))),
     )
     .help("The weight of each head's objectness."),

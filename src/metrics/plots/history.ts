@@ -4,7 +4,8 @@ import { axisUpTo, lineChart, type Series, seriesStroke, unitAxis } from './line
 /** What the plots read of an epoch. `train`'s history has this form. */
 export interface EpochFigures {
   epoch: number;
-  loss: { box: number; obj: number; cls: number };
+  /** The terms of the loss, by name. */
+  loss: Record<string, number>;
   validation?: { map50: number; map50To95: number };
 }
 
@@ -35,13 +36,14 @@ const extent = (series: Series[], axis: 0 | 1): number =>
 
 const epochAxis = (series: Series[]): ReturnType<typeof axisUpTo> => axisUpTo('Epoch', Math.max(5, extent(series, 0)));
 
+const TERM_LABELS: Record<string, string> = { obj: 'objectness', cls: 'class' };
+
 /** The training loss by epoch, as SVG. */
 export function plotLoss(input: HistoryInput): string {
+  const terms = Object.keys((input as EpochFigures[])[0]?.loss ?? {});
   const series = seriesOf(input, {
-    total: ({ loss }) => sum([loss.box, loss.obj, loss.cls]),
-    box: ({ loss }) => loss.box,
-    objectness: ({ loss }) => loss.obj,
-    class: ({ loss }) => loss.cls,
+    total: ({ loss }) => sum(Object.values(loss)),
+    ...Object.fromEntries(terms.map((term) => [TERM_LABELS[term] ?? term, ({ loss }: EpochFigures) => loss[term]])),
   });
   return lineChart({
     title: 'Training loss',

@@ -1,8 +1,15 @@
-// Decodes and filters on the device, so that only candidates are read back. It is tested against decode.ts.
-import { BOX_FIELDS } from '../../boxes/nms.js';
+// Decodes and filters on the device, so that only candidates are read back. A head's decoding becomes the shader.
+import { BOX_VALUES } from '../../boxes/nms.js';
+import { boxInputs, type Decoding, logitCount, rowInput } from '../../graph/decoding.js';
+import { type Feature, nodesOf } from '../../graph/feature.js';
+import * as ops from '../../graph/ops.js';
+import { expand, lower } from '../../graph/passes/rewrite.js';
+import { constant, valuesOf } from '../../graph/primitives/sources.js';
 import { range, sum } from '../../support/numbers.js';
-import type { Decoder, Target } from '../target.js';
+import type { Decoder } from '../target.js';
 import { entryPoint } from './compile/bindings.js';
+import { StatementWriter } from './compile/map-dispatch.js';
+import { hasShader, isCheap, type Position } from './compile/map-shaders.js';
 import { bind, encodePass, pipelineFor } from './compile/pipelines.js';
 import {
   bufferOf,
@@ -14,42 +21,95 @@ import {
 } from './device.js';
 import { eachIndex, gridFor } from './wgsl.js';
 
-type HeadLevel = Parameters<NonNullable<Target['decoder']>>[0][number];
-
 /** Read with the count, so that a usual frame takes one round trip. */
 const FIRST_READ_ROWS = 512;
 
-function shaderFor({ anchors, stride }: HeadLevel, fields: number): string {
+/** The expression for one of a feature's channels. */
+type Channel = (channel: string) => string;
+
+/** Writes the graph of one prediction. What is costly or shared by all channels is computed once, into an array. */
+class PredictionWriter extends StatementWriter {
+  constructor(private readonly known: Map<Feature, Channel>) {
+    super();
+  }
+
+  read(feature: Feature, at: Position): string {
+    const channel = feature.channels === 1 ? '0' : at[3];
+    return this.known.get(feature)?.(`(${channel})`) ?? this.compute(feature, ['0', '0', '0', channel], 1);
+  }
+
+  /** Code that runs `statement` on each value of a feature, whose index is `channel`. */
+  eachChannel(feature: Feature, statement: (value: string) => string): string {
+    const [lowered] = lower([feature], [(node, soleUse) => (hasShader(node) ? undefined : expand(node, soleUse))]);
+    for (const node of nodesOf([lowered]))
+      if (!this.known.has(node) && (!isCheap(node) || node.channels === 1)) this.store(node);
+    this.loop(lowered, statement);
+    return this.lines.splice(0).join('\n');
+  }
+
+  private loop(feature: Feature, statement: (value: string) => string): void {
+    this.lines.push(`for (var channel = 0; channel < ${feature.channels}; channel++) {`);
+    const value = this.read(feature, ['0', '0', '0', 'channel']);
+    this.lines.push(`${statement(value)} }`);
+  }
+
+  private store(node: Feature): void {
+    const values = node.is(constant) ? valuesOf(node).join() : '';
+    const name = this.define(`array<f32, ${node.channels}>(${values})`, 'var');
+    if (!values) this.loop(node, (value) => `${name}[channel] = ${value};`);
+    this.known.set(node, (channel) => `${name}[${channel}]`);
+  }
+}
+
+/** The words of `Settings` before the priors. */
+const SETTINGS_WORDS = 8;
+
+/** A uniform array has four values to an element, and is never empty. */
+const priorVectors = ({ priors }: Decoding): number => Math.max(1, Math.ceil(priors.flat().length / 4));
+
+function shaderFor(level: Decoding): string {
+  const { classCount, boxChannels, priors } = level;
+  const inputs = boxInputs(level);
+  const scoreLogits = rowInput(level.scoreChannels);
+  const writer = new PredictionWriter(
+    new Map<Feature, Channel>([
+      [inputs.logits, (channel) => `logits[first + ${channel}]`],
+      [scoreLogits, (channel) => `logits[first + ${boxChannels} + ${channel}]`],
+      [inputs.cell, (channel) => `corner[${channel}]`],
+      [inputs.stride, () => 'settings.stride'],
+      [inputs.prior, (channel) => `priorValue(prior * ${inputs.prior.channels} + ${channel})`],
+    ]),
+  );
+  const bound = ops.activate(ops.max(ops.slice(scoreLogits, 0, level.boundingChannels), 'channels'), 'sigmoid');
+  const scores = level.scores(scoreLogits);
   return `
-    struct Row { image: i32, place: i32, values: array<f32, ${fields}> }
+    struct Row { image: i32, order: i32, values: array<f32, ${BOX_VALUES + classCount}> }
     struct Found { count: atomic<u32>, rows: array<Row> }
-    struct Settings { slots: i32, rows: i32, columns: i32, firstPlace: i32, minScore: f32 }
+    struct Settings {
+      count: i32, rows: i32, columns: i32, firstOrder: i32, minScore: f32, stride: f32,
+      priors: array<vec4<f32>, ${priorVectors(level)}>,
+    }
     @group(0) @binding(0) var<storage, read_write> found: Found;
     @group(0) @binding(1) var<storage, read> logits: array<f32>;
     @group(0) @binding(2) var<uniform> settings: Settings;
-    fn gate(slot: i32, field: i32) -> f32 { return 1.0 / (1.0 + exp(min(-logits[slot * ${fields} + field], 80.0))); }
+    fn priorValue(at: i32) -> f32 { return settings.priors[at / 4][at % 4]; }
     ${entryPoint(`
-      ${eachIndex('settings.slots')}
-      let objectness = gate(index, 4);
-      if (objectness < settings.minScore) { return; }
-      var best = ${fields === BOX_FIELDS + 1 ? '1.0' : '0.0'};
-      for (var field = ${BOX_FIELDS}; field < ${fields}; field++) { best = max(best, gate(index, field)); }
-      if (objectness * best < settings.minScore) { return; }
+      ${eachIndex('settings.count')}
+      let first = index * ${logitCount(level)};
+      ${writer.eachChannel(bound, (value) => `if (${value} < settings.minScore) { return; }`)}
+      var best = 0.0;
+      ${writer.eachChannel(scores, (value) => `best = max(best, ${value});`)}
+      if (best < settings.minScore) { return; }
 
       let cells = settings.rows * settings.columns;
-      let anchor = index % ${anchors.length};
-      let cell = index / ${anchors.length} % cells;
-      var anchors = array(${anchors.map((anchor) => `vec2<f32>(${anchor})`)});
+      let prior = index % ${priors.length};
+      let cell = index / ${priors.length} % cells;
       let corner = vec2<f32>(vec2(cell % settings.columns, cell / settings.columns));
-      let centre = (2.0 * vec2(gate(index, 0), gate(index, 1)) - 0.5 + corner) * ${stride}.0;
-      let root = 2.0 * vec2(gate(index, 2), gate(index, 3));
-      let box = vec4(centre, root * root * anchors[anchor]);
-
       let row = &found.rows[atomicAdd(&found.count, 1u)];
-      (*row).image = index / ${anchors.length} / cells;
-      (*row).place = settings.firstPlace + anchor * cells + cell;
-      for (var field = 0; field < 4; field++) { (*row).values[field] = box[field]; }
-      for (var field = 4; field < ${fields}; field++) { (*row).values[field] = gate(index, field); }`)}`;
+      (*row).image = index / ${priors.length} / cells;
+      (*row).order = settings.firstOrder + prior * cells + cell;
+      ${writer.eachChannel(level.box(inputs), (value) => `(*row).values[channel] = ${value};`)}
+      ${writer.eachChannel(scores, (value) => `(*row).values[${BOX_VALUES} + channel] = ${value};`)}`)}`;
 }
 
 async function readBack(backend: WebgpuBackend, source: GPUBuffer, size: number): Promise<ArrayBuffer> {
@@ -64,7 +124,7 @@ async function readBack(backend: WebgpuBackend, source: GPUBuffer, size: number)
   }
 }
 
-/** Rows arrive in any order. Sorting them restores that of decode.ts, which settles equal scores. */
+/** Rows arrive in any order. Sorting them restores the host's, which settles equal scores. */
 function rowsByImage(bytes: ArrayBuffer, batchSize: number, fields: number): Float32Array[] {
   const [integers, floats] = [new Int32Array(bytes), new Float32Array(bytes)];
   const starts = range(integers[0])
@@ -78,34 +138,36 @@ function rowsByImage(bytes: ArrayBuffer, batchSize: number, fields: number): Flo
   });
 }
 
-export async function webgpuDecoder(levels: readonly HeadLevel[], classCount: number): Promise<Decoder> {
+export async function webgpuDecoder(levels: readonly Decoding[]): Promise<Decoder> {
   const backend = webgpuBackend();
   const { device } = backend;
-  const fields = BOX_FIELDS + classCount;
+  const fields = BOX_VALUES + levels[0].classCount;
   const bytesFor = (rows: number): number => 4 * (1 + rows * (2 + fields));
-  const pipelines = await Promise.all(levels.map((level) => pipelineFor(device, shaderFor(level, fields))));
+  const pipelines = await Promise.all(levels.map((level) => pipelineFor(device, shaderFor(level))));
 
-  return async (heads, minScore) => {
-    const slots = heads.map((head) => head.size / fields);
-    checkBufferSize(device, bytesFor(sum(slots)));
+  return async (outputs, minScore) => {
+    const counts = outputs.map((output, level) => output.size / logitCount(levels[level]));
+    checkBufferSize(device, bytesFor(sum(counts)));
     const found = device.createBuffer({
-      size: bytesFor(sum(slots)),
+      size: bytesFor(sum(counts)),
       usage: GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC,
     });
-    const settings = heads.map(({ shape: [, rows, columns] }, level) => {
-      const values = Int32Array.of(slots[level], rows!, columns!, sum(slots.slice(0, level)), 0);
-      new Float32Array(values.buffer)[4] = minScore;
+    const settings = outputs.map(({ shape: [, rows, columns] }, level) => {
+      const { stride, priors } = levels[level];
+      const values = new Int32Array(SETTINGS_WORDS + 4 * priorVectors(levels[level]));
+      values.set([counts[level], rows!, columns!, sum(counts.slice(0, level))]);
+      new Float32Array(values.buffer).set([minScore, stride, 0, 0, ...priors.flat()], 4);
       return uniformBuffer(device, values);
     });
     try {
-      const commands = heads.map((head, level) =>
-        bind(device, pipelines[level], [found, bufferOf(backend, head), settings[level]], gridFor(slots[level])),
+      const commands = outputs.map((output, level) =>
+        bind(device, pipelines[level], [found, bufferOf(backend, output), settings[level]], gridFor(counts[level])),
       );
       encodePass(sharedEncoder(backend), commands);
-      let bytes = await readBack(backend, found, bytesFor(Math.min(FIRST_READ_ROWS, sum(slots))));
+      let bytes = await readBack(backend, found, bytesFor(Math.min(FIRST_READ_ROWS, sum(counts))));
       const [count] = new Int32Array(bytes);
       if (count > FIRST_READ_ROWS) bytes = await readBack(backend, found, bytesFor(count));
-      return rowsByImage(bytes, heads[0].shape[0], fields);
+      return rowsByImage(bytes, outputs[0].shape[0], fields);
     } finally {
       for (const buffer of [found, ...settings]) buffer.destroy();
     }

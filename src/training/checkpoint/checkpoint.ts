@@ -2,7 +2,7 @@
 // metadata hold the rest as JSON.
 import type * as tf from '@tensorflow/tfjs';
 import CRC32 from 'crc-32';
-import type { Anchors } from '../../heads/anchor/detection-head.js';
+import type { Priors } from '../../graph/decoding.js';
 import { pathInLayer } from '../../models/manifest.js';
 import { leafLayers } from '../../models/walk.js';
 import { bytesOf } from '../../support/bytes.js';
@@ -20,7 +20,8 @@ const KEY = 'tfjsDetectionLayersCheckpoint';
 export interface RunRecord {
   identity: RunIdentity;
   progress: Progress;
-  anchors: Anchors[];
+  /** Each output's priors. */
+  anchors: Priors[];
   warnings: string[];
 }
 

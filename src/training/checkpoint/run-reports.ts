@@ -6,11 +6,10 @@ import { blankImage, outlineBox, type RgbImage } from '../../data/image.js';
 import { type Cell, toCsv } from '../../support/text.js';
 import type { EpochReport } from '../loop/reports.js';
 
-const COLUMNS: Record<string, (report: EpochReport) => Cell> = {
-  epoch: ({ epoch }) => epoch,
-  box_loss: ({ loss }) => loss.box,
-  obj_loss: ({ loss }) => loss.obj,
-  cls_loss: ({ loss }) => loss.cls,
+type Columns = Record<string, (report: EpochReport) => Cell>;
+
+/** Those after the epoch and the terms of the loss. */
+const COLUMNS: Columns = {
   learning_rate: ({ learningRate }) => learningRate,
   precision: ({ validation }) => validation?.precision,
   recall: ({ validation }) => validation?.recall,
@@ -23,7 +22,13 @@ const COLUMNS: Record<string, (report: EpochReport) => Cell> = {
 
 /** A row for each epoch, with unrounded figures. */
 export function historyToCsv(history: readonly EpochReport[]): string {
-  return toCsv([Object.keys(COLUMNS), ...history.map((report) => Object.values(COLUMNS).map((cell) => cell(report)))]);
+  const terms = history.length > 0 ? Object.keys(history[0].loss) : ['box', 'obj', 'cls'];
+  const columns: Columns = {
+    epoch: ({ epoch }) => epoch,
+    ...Object.fromEntries(terms.map((term) => [`${term}_loss`, ({ loss }: EpochReport) => loss[term]])),
+    ...COLUMNS,
+  };
+  return toCsv([Object.keys(columns), ...history.map((report) => Object.values(columns).map((cell) => cell(report)))]);
 }
 
 const MAX_SCENES = 16;

@@ -1,7 +1,7 @@
 // Settings are options once they are checked, with their defaults filled in.
 import type * as tf from '@tensorflow/tfjs';
 import { type Augmentation, augmentationOptions } from '../../data/augment.js';
-import { lossOptions, type LossSettings } from '../../heads/anchor/settings.js';
+import type { LossSettings } from '../../heads/anchor/settings.js';
 import { describeDetector } from '../../models/detector-info.js';
 import { hyperparametersOf } from '../../models/parts.js';
 import { mapValues } from '../../support/collections.js';
@@ -37,7 +37,12 @@ export function readTrainOptions(options: TrainOptions, model: tf.LayersModel, s
   const context: RecipeContext = { ...facts, ...settings };
   return {
     ...settings,
-    loss: resolveOptions('train, in loss', settings.loss, withDefaults(lossOptions, loss), context),
+    loss: resolveOptions(
+      'train, in loss',
+      settings.loss,
+      withDefaults(facts.info.head.lossOptions, loss),
+      context,
+    ) as LossSettings,
     augment: resolveOptions('train, in augment', settings.augment, withDefaults(augmentationOptions, augment), context),
   };
 }

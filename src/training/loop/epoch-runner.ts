@@ -1,6 +1,6 @@
 import type * as tf from '@tensorflow/tfjs';
 import type { Scene } from '../../data/augment.js';
-import { combineTerms, type LossTerms } from '../../heads/anchor/detection-loss.js';
+import { combineTerms, type LossTerms } from '../../heads/head.js';
 import { nextTurn } from '../../support/event-loop.js';
 import { mean } from '../../support/numbers.js';
 import { checkFinite, type WeightValues } from '../../weights/model-weights.js';
@@ -54,7 +54,7 @@ export class EpochRunner {
       settings.signal?.throwIfAborted();
 
       const planned: PlannedStep = this.plan.next().value;
-      const loss = await this.trainStep.run(scenes, planned);
+      const loss = await this.trainStep.run(scenes, planned, epoch);
       losses.push(loss);
       learningRate = planned.rates.rate;
       this.latestBatches = [...this.latestBatches, scenes].slice(-Math.max(1, settings.calibrationBatches));

@@ -1,4 +1,5 @@
 import { hostFor } from '../../support/host.js';
+import { sum } from '../../support/numbers.js';
 import type { TrainSettings } from '../config/settings.js';
 import type { EpochReport, StepReport } from './reports.js';
 
@@ -11,10 +12,10 @@ export function progressDisplay({ epochs }: TrainSettings, history: readonly Epo
   const host = hostFor('train: progress');
   let bar: ReturnType<typeof host.startProgressBar> | undefined;
   return {
-    show({ epoch, step, steps, loss: { box, obj, cls } }) {
+    show({ epoch, step, steps, loss }) {
       const map = history.findLast(({ validation }) => validation)?.validation?.map50.toFixed(3) ?? '-';
       bar ??= host.startProgressBar(steps, step);
-      bar.update(step, `epoch ${epoch}/${epochs} | loss ${(box + obj + cls).toFixed(3)} | mAP@0.5 ${map}`);
+      bar.update(step, `epoch ${epoch}/${epochs} | loss ${sum(Object.values(loss)).toFixed(3)} | mAP@0.5 ${map}`);
     },
     stop: () => bar?.stop(),
   };

@@ -1,4 +1,4 @@
-import type { LossTerms } from '../../heads/anchor/detection-loss.js';
+import type { LossTerms } from '../../heads/head.js';
 import type { Metrics } from '../../metrics/summarize.js';
 
 /** What `onStep` gets. */

@@ -3,14 +3,14 @@ import { sizeOf } from '../../boxes/box.js';
 import type { Sample } from '../../data/dataset.js';
 import { ImageCache } from '../../data/image-cache.js';
 import { PictureTasks } from '../../data/picture-tasks.js';
-import { chooseAnchors } from '../../heads/anchor/anchors.js';
-import { describeDetector, headsOf, setAnchors } from '../../models/detector-info.js';
+import { describeDetector, headsOf, setPriors } from '../../models/detector-info.js';
 import { updateMetadata } from '../../models/metadata.js';
 import { foldedVariances, recordFolded } from '../../weights/folded-norms.js';
 import { migrate } from '../../weights/migrate.js';
 import { checkWeights, readValues, type WeightValues, writeValues } from '../../weights/model-weights.js';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { TrainSettings } from '../config/settings.js';
+import { choosePriors } from '../priors.js';
 import { TrainStep } from '../step/train-step.js';
 import { isUntrained, startingOffsets } from './batch-norms.js';
 import { BatchStream } from './batches.js';
@@ -44,13 +44,13 @@ export class Run {
   /** Goes on from any `checkpoint`. Leaves the best epoch's weights in the model, or the model as it was if no epoch ends. */
   async complete(checkpoint?: Checkpoint): Promise<TrainResult> {
     const { model } = this;
-    const givenAnchors = describeDetector(model).levels.map(({ anchors }) => anchors);
+    const givenPriors = describeDetector(model).levels.map(({ priors }) => priors);
     await migrate(model);
     const givenFolds = foldedVariances(model);
     if (checkpoint) this.resume(checkpoint);
     else await this.start();
-    const { progress, warnings, anchors } = this.record;
-    setAnchors(model, anchors);
+    const { progress, warnings, anchors: priors } = this.record;
+    setPriors(model, priors);
 
     let fallbackReason: string | undefined;
     try {
@@ -60,7 +60,7 @@ export class Run {
     } finally {
       writeValues(this.best);
       if (progress.bestEpoch === 0) {
-        setAnchors(model, givenAnchors);
+        setPriors(model, givenPriors);
         recordFolded(model, ({ variance }) => givenFolds.has(variance));
       }
     }
@@ -78,9 +78,8 @@ export class Run {
     // A frozen head could not learn to fit new anchors.
     const frozen = frozenLayers(model);
     const anchors = headsOf(model).some((head) => frozen.has(head)) ? 'keep' : settings.anchors;
-    const { levels } = describeDetector(model);
-    const choice = chooseAnchors(this.data.train, levels, sizeOf(settings.imageSize), { ...settings, anchors });
-    this.record = { progress: { history: [], bestEpoch: 0 }, ...choice };
+    const { priors, warnings } = choosePriors(model, this.data.train, { ...settings, anchors });
+    this.record = { progress: { history: [], bestEpoch: 0 }, anchors: priors, warnings };
     this.best = await readValues(model.weights);
     if (isUntrained(model, this.best)) writeValues(startingOffsets(model, settings.startingBeta));
   }

@@ -6,10 +6,10 @@ import type { Scene } from '../../data/augment.js';
 import { stackImages } from '../../data/image.js';
 import { inputFeature } from '../../graph/primitives/sources.js';
 import { type Program, type Session, Unsupported } from '../../graph/program.js';
-import { readHeads } from '../../heads/anchor/decode.js';
-import { detectionLoss, type LossTerms } from '../../heads/anchor/detection-loss.js';
-import { describeDetector, type HeadLevel, headsOf } from '../../models/detector-info.js';
+import type { HeadLevel, LossTerms } from '../../heads/head.js';
+import { describeDetector, type DetectorInfo, headsOf } from '../../models/detector-info.js';
 import { DataError, OptionError } from '../../support/errors.js';
+import { type Predictions, readPredictions } from '../../targets/host/decode.js';
 import { currentTarget, withDeviceErrors } from '../../targets/index.js';
 import { EagerSession } from '../../targets/portable/run.js';
 import type { WeightValues } from '../../weights/model-weights.js';
@@ -38,14 +38,14 @@ export class TrainStep {
   fallbackReason?: string;
   private readonly optimizer: Optimizer;
   private readonly session: Session;
-  private readonly levels: HeadLevel[];
+  private readonly info: DetectorInfo;
 
   constructor(
     model: tf.LayersModel,
     private readonly settings: TrainSettings,
   ) {
     if (model.trainableWeights.length === 0) throw new OptionError('train: every weight of the model is frozen.');
-    this.levels = describeDetector(model).levels;
+    this.info = describeDetector(model);
     const outputWeights = headsOf(model).flatMap((head) => head.weights);
     this.optimizer = new Optimizer(model, settings.optimizer, settings.weightDecay, outputWeights);
     try {
@@ -62,24 +62,25 @@ export class TrainStep {
   }
 
   /** Runs the forward pass, which updates the batch norms' statistics, and reads the heads. */
-  forward(scenes: readonly Scene[]): ReturnType<typeof readHeads> {
+  forward(scenes: readonly Scene[]): Promise<Predictions<HeadLevel>[]> {
     const { values, shape } = stackImages(scenes.map(({ image }) => image));
     return withDeviceErrors(() => {
       const heads = tf.tidy(() => this.session.run('forward', [tf.tensor(values, shape)]));
-      return readHeads(heads, this.levels).finally(() => tf.dispose(heads));
+      return readPredictions(heads, this.info.levels).finally(() => tf.dispose(heads));
     });
   }
 
   /** Learns from one batch, and returns the loss from before the update. */
-  async run(scenes: readonly Scene[], { rates, updates }: PlannedStep): Promise<LossTerms> {
+  async run(scenes: readonly Scene[], { rates, updates }: PlannedStep, epoch = 1): Promise<LossTerms> {
     const heads = await this.forward(scenes);
     const targets = scenes.map(({ objects }) => objects);
-    const { box, obj, cls, total, gradients } = detectionLoss(heads, targets, this.settings.loss);
+    const { epochs, loss } = this.settings;
+    const { terms, total, gradients } = this.info.head.loss(heads, { targets, epoch, epochs }, loss);
     if (!Number.isFinite(total)) throw new DataError(`train: the loss became ${total}. Try a lower learningRate.`);
 
     const learn = (): void => {
-      const headGradients = heads.map(({ rows, columns, anchors, fields }, level) =>
-        tf.tensor(gradients[level], [scenes.length, rows, columns, anchors.length * fields]),
+      const headGradients = heads.map(({ rows, columns, priors, fields }, level) =>
+        tf.tensor(gradients[level], [scenes.length, rows, columns, priors.length * fields]),
       );
       this.session.run('backward', headGradients);
       if (updates)
@@ -89,7 +90,7 @@ export class TrainStep {
         );
     };
     await withDeviceErrors(() => tf.tidy(learn));
-    return { box, obj, cls };
+    return terms;
   }
 
   read(state: string): Promise<WeightValues> {

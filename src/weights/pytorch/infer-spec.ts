@@ -1,4 +1,4 @@
-import { BOX_FIELDS } from '../../boxes/nms.js';
+import { BOX_FIELDS } from '../../heads/anchor/detection-head.js';
 import { scaledFilters } from '../../models/builder.js';
 import { createModel } from '../../models/create-model.js';
 import { layouts } from '../../models/families/yolov7.js';

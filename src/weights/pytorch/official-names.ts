@@ -1,6 +1,6 @@
 // The official checkpoints number their nodes in order. One layer of ours spans several.
 import type * as tf from '@tensorflow/tfjs';
-import { isHead } from '../../heads/anchor/detection-head.js';
+import { isHead } from '../../heads/index.js';
 import { isAttention } from '../../models/attention.js';
 import { manifestOf, type WeightEntry } from '../../models/manifest.js';
 import { range, sum } from '../../support/numbers.js';

@@ -1,5 +1,5 @@
 import type * as tf from '@tensorflow/tfjs';
-import { isHead } from '../../heads/anchor/detection-head.js';
+import { isHead } from '../../heads/index.js';
 import { readMetadata, updateMetadata } from '../../models/metadata.js';
 import { leafLayers } from '../../models/walk.js';
 import { OptionError } from '../../support/errors.js';

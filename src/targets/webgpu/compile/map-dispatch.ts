@@ -6,23 +6,12 @@ import { Bindings, type Dispatch } from './bindings.js';
 import type { Layout, View } from './layout.js';
 import { type Position, type ShaderWriter, writeValue } from './map-shaders.js';
 
-class MapWriter implements ShaderWriter {
+/** Collects the statements that a shader's expressions need. A subclass says where features are read from. */
+export abstract class StatementWriter implements ShaderWriter {
   readonly lines: string[] = [];
   private count = 0;
 
-  constructor(
-    private readonly bindings: Bindings,
-    private readonly layout: Layout,
-  ) {}
-
-  read(feature: Feature, position: Position, lanes: Lanes): string {
-    const at = position.map((index, axis) => (feature.shape[axis] === 1 ? '0' : index));
-    if (lanes === 4 && feature.channels === 1) return `vec4(${this.read(feature, at, 1)})`;
-    const view = this.layout.views.get(feature);
-    if (!view) return this.compute(feature, at, lanes);
-    const pixel = `((${at[0]}) * ${feature.height} + (${at[1]})) * ${feature.width} + (${at[2]})`;
-    return this.bindings.load(view, pixel, `(${at[3]}) / ${lanes}`, lanes);
-  }
+  abstract read(feature: Feature, position: Position, lanes: Lanes): string;
 
   compute(feature: Feature, at: Position, lanes: Lanes): string {
     return writeValue(this, feature, at, lanes);
@@ -41,6 +30,24 @@ class MapWriter implements ShaderWriter {
     const next = step(total, index);
     this.lines.push(`${total} = ${next}; }`);
     return total;
+  }
+}
+
+class MapWriter extends StatementWriter {
+  constructor(
+    private readonly bindings: Bindings,
+    private readonly layout: Layout,
+  ) {
+    super();
+  }
+
+  read(feature: Feature, position: Position, lanes: Lanes): string {
+    const at = position.map((index, axis) => (feature.shape[axis] === 1 ? '0' : index));
+    if (lanes === 4 && feature.channels === 1) return `vec4(${this.read(feature, at, 1)})`;
+    const view = this.layout.views.get(feature);
+    if (!view) return this.compute(feature, at, lanes);
+    const pixel = `((${at[0]}) * ${feature.height} + (${at[1]})) * ${feature.width} + (${at[2]})`;
+    return this.bindings.load(view, pixel, `(${at[3]}) / ${lanes}`, lanes);
   }
 }
 

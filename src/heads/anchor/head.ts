@@ -1,0 +1,71 @@
+// The anchor head of YOLOv5 and YOLOv7. Each cell predicts a box, objectness and classes for each of its anchors.
+import type { BoxInputs } from '../../graph/decoding.js';
+import type { Feature } from '../../graph/feature.js';
+import * as ops from '../../graph/ops.js';
+import { minus, plus, times } from '../../graph/primitives/arithmetic.js';
+import type { ExportLayout, Head, HeadLevel } from '../head.js';
+import { chooseAnchors } from './anchors.js';
+import { type Anchors, DetectionHead, detectionHead, type DetectionHeadArgs, OBJECTNESS } from './detection-head.js';
+import { detectionLoss } from './detection-loss.js';
+import { lossOptions, type LossSettings } from './settings.js';
+
+const sigmoid = (logits: Feature): Feature => ops.activate(logits, 'sigmoid');
+
+/** centre = (2σ - 0.5 + cell) × stride, and size = (2σ)² × anchor. */
+function box({ logits, cell, stride, prior: anchor }: BoxInputs): Feature {
+  const doubled = times(sigmoid(logits), 2);
+  const [shift, root] = [ops.slice(doubled, 0, 2), ops.slice(doubled, 2, 2)];
+  return ops.concat([times(plus(minus(shift, 0.5), cell), stride), times(times(root, root), anchor)]);
+}
+
+function level(layer: DetectionHead): HeadLevel {
+  const { classes, stride } = layer.getConfig() as unknown as DetectionHeadArgs;
+  const learnsClasses = classes > 1;
+  return {
+    stride,
+    get priors() {
+      return layer.anchors;
+    },
+    set priors(anchors) {
+      layer.anchors = anchors;
+    },
+    classCount: classes,
+    learnsClasses,
+    boxChannels: OBJECTNESS,
+    scoreChannels: 1 + classes,
+    boundingChannels: 1,
+    box,
+    scores(logits) {
+      const objectness = sigmoid(ops.slice(logits, 0, 1));
+      return learnsClasses ? times(objectness, sigmoid(ops.slice(logits, 1, classes))) : objectness;
+    },
+  };
+}
+
+/** [batch, rows, 5 + classes], as YOLOv7's tools expect. */
+const layout: ExportLayout = {
+  fields(box, scoreLogits, { learnsClasses }) {
+    if (learnsClasses) return ops.concat([box, sigmoid(scoreLogits)]);
+    // Consumers multiply objectness by the class's score, so that of a lone class is 1.
+    const objectness = sigmoid(ops.slice(scoreLogits, 0, 1));
+    return ops.concat([box, objectness, plus(times(objectness, 0), 1)]);
+  },
+  output: (graph, { name, fields, rows }) => ({
+    name: graph.node('Transpose', [name], { perm: [0, 2, 1] }, 'output'),
+    shape: [rows, fields],
+  }),
+  metadata: ({ classes, stride }) => ({ names: JSON.stringify(classes), stride: String(stride) }),
+};
+
+export const anchorHead: Head<DetectionHead, LossSettings> = {
+  className: DetectionHead.className,
+  wire: ({ levels, classCount, spec, add }) =>
+    levels.map(({ input, ...args }, index) =>
+      add(detectionHead, { ...args, classes: classCount, anchors: (spec.anchors as Anchors[])[index] }, input()),
+    ),
+  level,
+  lossOptions,
+  loss: (outputs, { targets }, settings) => detectionLoss(outputs, targets, settings),
+  choosePriors: chooseAnchors,
+  export: layout,
+};

@@ -1,0 +1,120 @@
+// What the library needs of a kind of head. Each folder beside this file holds one kind, and index.ts lists them.
+import type * as tf from '@tensorflow/tfjs';
+import type { ImageSize, LabelledBox } from '../boxes/box.js';
+import type { NmsSettings } from '../boxes/nms.js';
+import { type Decoding, logitCount, type Priors } from '../graph/decoding.js';
+import type { Feature } from '../graph/feature.js';
+import type { AddLayer } from '../layers/wiring.js';
+import { range } from '../support/numbers.js';
+import type { Rule } from '../support/options.js';
+import type { Predictions } from '../targets/host/decode.js';
+import type { DecodedTable } from '../targets/onnx/decode.js';
+import type { OnnxGraph, Port } from '../targets/onnx/onnx-graph.js';
+
+/** One output of a detector, as the layer behind it describes it. */
+export interface HeadLevel extends Decoding {
+  /** Setting them changes the layer, and so every detector that runs it. */
+  priors: Priors;
+  /** False if the classes' own logits are neither trained nor part of a score. */
+  readonly learnsClasses: boolean;
+  /** True for an output that only the loss reads. Detection and export do not compute it. */
+  readonly auxiliary?: boolean;
+}
+
+/** What `createModel` puts a head on. */
+export interface HeadSite {
+  /** From fine to coarse. `input` wires the layers that the family has before the head, so call it once. */
+  levels: { name: string; seed: number; stride: number; input(): tf.SymbolicTensor }[];
+  classCount: number;
+  spec: Readonly<Record<string, unknown>>;
+  add: AddLayer;
+}
+
+/** The terms of a loss by name, each with its gain. `detectionHead`'s are `box`, `obj` and `cls`. */
+export interface LossTerms {
+  box: number;
+  cls: number;
+  [term: string]: number;
+}
+
+export interface Loss {
+  terms: LossTerms;
+  /** What is minimised. */
+  total: number;
+  /** The gradient of `total` by each output's logits. */
+  gradients: Float32Array[];
+}
+
+/** What the default of a loss's option may depend on. */
+export interface LossContext {
+  info: { classes: readonly string[]; levels: readonly HeadLevel[] };
+  imageSize: ImageSize;
+}
+
+export interface LabelledBatch {
+  /** Each image's boxes, in the pixels of the model's input. */
+  targets: readonly LabelledBox[][];
+  /** From 1 to `epochs`. */
+  epoch: number;
+  epochs: number;
+}
+
+/** What priors are chosen for. */
+export interface PriorsTask<Settings> {
+  /** The width and height of each training box, in the pixels of the model's input. */
+  sizes: readonly (readonly number[])[];
+  /** Training drops a box with a side of this or less. */
+  minSide: number;
+  policy: 'keep' | 'check' | 'fit';
+  loss: Settings;
+}
+
+/** The ONNX form that the consumers of a kind of head expect. */
+export interface ExportLayout {
+  /** The values of one prediction, along the channels. */
+  fields(box: Feature, scoreLogits: Feature, level: HeadLevel): Feature;
+  /** Adds the model's output. Its shape leaves out the batch. */
+  output(graph: OnnxGraph, table: DecodedTable): Port;
+  metadata(model: { classes: readonly string[]; stride: number; imageSize: ImageSize }): Record<string, string>;
+}
+
+export interface Head<Layer extends tf.layers.Layer = tf.layers.Layer, Settings = object> {
+  /** That of the layer behind each output. The layer sets its own starting biases. */
+  className: string;
+  /** Makes the layers, and gives the model's outputs. */
+  wire(site: HeadSite): tf.SymbolicTensor[];
+  level(layer: Layer): HeadLevel;
+  /** Its own defaults for choosing boxes. With an `iouThreshold` of 1 and `multiLabel`, none is suppressed. */
+  selection?: Partial<NmsSettings>;
+  /** The options that `train` takes under `loss`. */
+  lossOptions: Record<string, Rule<unknown, LossContext>>;
+  /** It runs on the host, since assigning labels needs the outputs' values there anyway. */
+  loss(outputs: readonly Predictions<HeadLevel>[], batch: LabelledBatch, settings: Settings): Loss;
+  /** The priors to train with, for a kind whose priors depend on the data. */
+  choosePriors?(levels: readonly HeadLevel[], task: PriorsTask<Settings>): { priors: Priors[]; warnings: string[] };
+  export: ExportLayout;
+}
+
+/** Combines losses term by term. */
+export function combineTerms(losses: readonly LossTerms[], combine: (values: number[]) => number): LossTerms {
+  const entries = Object.keys(losses[0]).map((term) => [term, combine(losses.map((loss) => loss[term]))]);
+  return Object.fromEntries(entries);
+}
+
+/** Which of a prediction's logits make up its score for a class. */
+export function scoreFields(level: HeadLevel, classId: number): number[] {
+  const shared = range(level.scoreChannels - level.classCount).map((field) => level.boxChannels + field);
+  return level.learnsClasses ? [...shared, logitCount(level) - level.classCount + classId] : shared;
+}
+
+/**
+ * For each output channel of `level`, the channel of `donor` that means the same, if there is one. `classIds` gives
+ * each class's id in the donor, or -1.
+ */
+export function matchChannels(donor: HeadLevel, level: HeadLevel, classIds: readonly number[]): (number | undefined)[] {
+  const firstClass = logitCount(level) - level.classCount;
+  const fields = [...range(firstClass), ...classIds.map((id) => (id < 0 ? undefined : firstClass + id))];
+  return level.priors.flatMap((_, prior) =>
+    fields.map((field) => (field === undefined ? undefined : prior * logitCount(donor) + field)),
+  );
+}

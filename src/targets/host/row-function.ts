@@ -1,0 +1,151 @@
+// Runs a small graph on one row of channels, in float64. It is for the few predictions that are decoded or learned
+// from, where a backend's ops would cost more to call than to compute.
+import { type Definition, type Feature, type Node, nodesOf } from '../../graph/feature.js';
+import { expand, lower } from '../../graph/passes/rewrite.js';
+import { activate, type Activation, LEAKY_SLOPE } from '../../graph/primitives/activations.js';
+import { add, broadcast, divide, multiply, sqrt, step, subtract, sum } from '../../graph/primitives/arithmetic.js';
+import { concat, pad, slice, split } from '../../graph/primitives/layout.js';
+import { max, mean, softmax } from '../../graph/primitives/reductions.js';
+import { constant, result, valuesOf } from '../../graph/primitives/sources.js';
+import { Unsupported } from '../../graph/program.js';
+import { clamp, largest, product, sigmoid, sum as sumOf } from '../../support/numbers.js';
+
+export type Row = Float64Array;
+
+/** Gives the function that fills `y` from the inputs' rows. */
+type RowKernel<Attributes = unknown> = (y: Row, inputs: Row[], node: Node<Attributes>) => () => void;
+
+const entry = <Attributes>({ name }: Definition<Attributes>, kernel: RowKernel<Attributes>): [string, RowKernel] => [
+  name,
+  kernel as RowKernel,
+];
+
+/** An index is masked with this, so that a row of one value broadcasts. */
+const maskOf = (row: Row): number => (row.length === 1 ? 0 : -1);
+
+function total(row: Row): number {
+  let soFar = 0;
+  for (let at = 0; at < row.length; at++) soFar += row[at];
+  return soFar;
+}
+
+/** `Float64Array.set` is slower for a few values. */
+export function copy(from: ArrayLike<number>, start: number, count: number, to: Row | Float32Array, at = 0): void {
+  for (let index = 0; index < count; index++) to[at + index] = from[start + index];
+}
+
+const mapped = (y: Row, x: Row, map: (value: number) => number) => (): void => {
+  for (let at = 0; at < y.length; at++) y[at] = map(x[at]);
+};
+
+/** The others expand to these. */
+const CURVES: Partial<Record<Activation, (x: number) => number>> = {
+  relu: (x) => Math.max(x, 0),
+  relu6: (x) => clamp(x, 0, 6),
+  leakyRelu: (x) => Math.max(x, LEAKY_SLOPE * x),
+  tanh: Math.tanh,
+};
+
+// The common kernels each have their own loop: one loop that calls many functions is several times slower.
+const KERNELS = new Map([
+  entry(add, (y, [a, b]) => () => {
+    for (let at = 0, i = maskOf(a), j = maskOf(b); at < y.length; at++) y[at] = a[at & i] + b[at & j];
+  }),
+  entry(subtract, (y, [a, b]) => () => {
+    for (let at = 0, i = maskOf(a), j = maskOf(b); at < y.length; at++) y[at] = a[at & i] - b[at & j];
+  }),
+  entry(multiply, (y, [a, b]) => () => {
+    for (let at = 0, i = maskOf(a), j = maskOf(b); at < y.length; at++) y[at] = a[at & i] * b[at & j];
+  }),
+  entry(divide, (y, [a, b]) => () => {
+    for (let at = 0, i = maskOf(a), j = maskOf(b); at < y.length; at++) y[at] = a[at & i] / b[at & j];
+  }),
+  entry(activate, (y, [x], { attributes: { activation } }) => {
+    if (activation !== 'sigmoid') return mapped(y, x, CURVES[activation]!);
+    return () => {
+      for (let at = 0; at < y.length; at++) y[at] = sigmoid(x[at]);
+    };
+  }),
+  entry(softmax, (y, [x]) => () => {
+    const peak = largest(x);
+    for (let at = 0; at < y.length; at++) y[at] = Math.exp(x[at] - peak);
+    for (let at = 0, all = total(y); at < y.length; at++) y[at] /= all;
+  }),
+  entry(concat, (y, parts) => () => {
+    for (let part = 0, at = 0; part < parts.length; at += parts[part++].length)
+      copy(parts[part], 0, parts[part].length, y, at);
+  }),
+  entry(sqrt, (y, [x]) => mapped(y, x, Math.sqrt)),
+  entry(step, (y, [x]) => mapped(y, x, (value) => Number(value > 0))),
+  entry(
+    sum,
+    (y, [x]) =>
+      () =>
+        (y[0] = total(x)),
+  ),
+  entry(
+    mean,
+    (y, [x]) =>
+      () =>
+        (y[0] = total(x) / x.length),
+  ),
+  entry(
+    max,
+    (y, [x]) =>
+      () =>
+        (y[0] = largest(x)),
+  ),
+  entry(
+    broadcast,
+    (y, [x]) =>
+      () =>
+        x.length === 1 ? y.fill(x[0]) : y.set(x),
+  ),
+  entry(pad, (y, [x], { attributes }) => copy.bind(null, x, 0, x.length, y, attributes.zeros[3][0])),
+]);
+
+/** The row of a node that needs no work when the graph runs. */
+function viewOf(node: Feature, x: Row): Row | undefined {
+  const from = (start: number): Row => x.subarray(start, start + node.channels);
+  if (node.is(constant)) return Float64Array.from(valuesOf(node));
+  if (node.is(slice)) return from(node.attributes.starts[3]!);
+  if (node.is(split)) return x;
+  const [whole] = node.inputs;
+  return node.is(result) && whole.is(split)
+    ? from(sumOf(whole.attributes.lengths.slice(0, node.attributes.index)))
+    : undefined;
+}
+
+/** Fill the inputs' rows, call `run`, and read the output before the next call. */
+export interface RowFunction<Inputs> {
+  inputs: Record<keyof Inputs, Row>;
+  output: Row;
+  run(): void;
+}
+
+export function rowFunction<Inputs extends Record<keyof Inputs, Feature>>(
+  inputs: Inputs,
+  output: Feature,
+): RowFunction<Inputs> {
+  const named = Object.entries<Feature>(inputs);
+  const rows = new Map<Feature, Row>(named.map(([, input]) => [input, new Float64Array(input.channels)]));
+  const [lowered] = lower([output], [expand]);
+  const steps: (() => void)[] = [];
+  for (const node of nodesOf([lowered])) {
+    if (rows.has(node)) continue;
+    const given = node.inputs.map((input) => rows.get(input)!);
+    const view = viewOf(node, given[0]);
+    const kernel = KERNELS.get(node.primitive.name);
+    if (!(view ?? kernel) || product(node.sizes) !== node.channels)
+      throw new Unsupported(`${node.primitive.name} cannot run on one row of channels`);
+    rows.set(node, view ?? new Float64Array(node.channels));
+    if (!view) steps.push(kernel!(rows.get(node)!, given, node));
+  }
+  return {
+    inputs: Object.fromEntries(named.map(([name, input]) => [name, rows.get(input)])) as Record<keyof Inputs, Row>,
+    output: rows.get(lowered)!,
+    run() {
+      for (let at = 0; at < steps.length; at++) steps[at]();
+    },
+  };
+}

@@ -1,0 +1,51 @@
+// A detector's decoding for ONNX. It runs on whole maps, with the cells and the priors as constants.
+import { type Decoding, logitCount } from '../../graph/decoding.js';
+import type { Feature } from '../../graph/feature.js';
+import * as ops from '../../graph/ops.js';
+import { scalar } from '../../graph/primitives/arithmetic.js';
+import { computedConstant, constantFeature } from '../../graph/primitives/sources.js';
+import { sum } from '../../support/numbers.js';
+import { lowerToOnnx } from './lower.js';
+import type { OnnxGraph } from './onnx-graph.js';
+
+/** An ONNX value of the shape [batch, fields, rows], with rows by level, prior, row and column. */
+export interface DecodedTable {
+  name: string;
+  fields: number;
+  rows: number;
+}
+
+/** One map for each prior. Its channels are the fields. */
+export function decodeMaps(
+  output: Feature,
+  decoding: Decoding,
+  fieldsOf: (box: Feature, scoreLogits: Feature) => Feature,
+): Feature[] {
+  const [, rows, columns] = output.sizes;
+  const { boxChannels, scoreChannels } = decoding;
+  const cell = computedConstant([1, rows, columns, 2], (at) =>
+    at % 2 === 0 ? (at >> 1) % columns : Math.floor((at >> 1) / columns),
+  );
+  return decoding.priors.map((prior, index) => {
+    const start = index * logitCount(decoding);
+    const box = decoding.box({
+      logits: ops.slice(output, start, boxChannels),
+      cell,
+      stride: scalar(decoding.stride, output),
+      prior: constantFeature([1, 1, 1, prior.length], Float32Array.from(prior)),
+    });
+    return fieldsOf(box, ops.slice(output, start + boxChannels, scoreChannels));
+  });
+}
+
+/** Lowers decoded maps with all that is behind them, and joins them. */
+export function lowerTable(
+  graph: OnnxGraph,
+  maps: readonly Feature[],
+  given: ReadonlyMap<Feature, string>,
+): DecodedTable {
+  const fields = maps[0].channels;
+  const counts = maps.map(({ sizes }) => sizes[1] * sizes[2]);
+  const parts = lowerToOnnx(graph, maps, given).map((name, index) => graph.reshape(name, [fields, counts[index]]));
+  return { name: graph.node('Concat', parts, { axis: 2 }), fields, rows: sum(counts) };
+}
