@@ -2,22 +2,13 @@ import { range } from '../support/numbers.js';
 import { boxAround, iou, type LabelledBox, type ScoredBox } from './box.js';
 import { BoxGrid } from './box-grid.js';
 
-/** @inline */
+/** Which boxes to report. `selectionOptions` in detect/ says what each means. */
 export interface NmsSettings {
-  /** Default 0.25, and 0.001 in `evaluate`. */
   scoreThreshold: number;
-  /** A box that overlaps a better one by more is suppressed. Default 0.45, and 0.6 in `evaluate`. */
   iouThreshold: number;
-  /** For each picture or tile. Default: no limit, and in `evaluate` 300 or three times the most labels in a picture. */
-  maxDetections: number | undefined;
-  /**
-   * Whether boxes of different classes suppress each other. Default: only if they are so alike as to be one object,
-   * and not with `multiLabel`.
-   */
-  classAgnostic: boolean | undefined;
-  /** Reports a box once for every class above the threshold, not only for its best. */
   multiLabel: boolean;
-  /** The classes to keep. Default: all. */
+  maxDetections: number | undefined;
+  classAgnostic: boolean | undefined;
   classIds: readonly number[] | undefined;
 }
 

@@ -1,53 +1,72 @@
 import type * as tf from '@tensorflow/tfjs';
-import { boundsOf, type Box, type ImageSize, type ScoredBox, sizeOf } from '../boxes/box.js';
+import { boundsOf, type Box, type ScoredBox, sizeOf } from '../boxes/box.js';
 import type { NmsSettings } from '../boxes/nms.js';
-import { describeDetector, type DetectorInfo, imageSizeRule } from '../models/detector-info.js';
-import { option, readOptions, signalRule } from '../support/options.js';
+import { describeDetector, type DetectorInfo, imageSizeOption } from '../models/detector-info.js';
+import {
+  option,
+  optionGroup,
+  type OptionsOf,
+  resolveOptions,
+  type SettingsOf,
+  signalRule,
+} from '../support/options.js';
 import { checkWeights } from '../weights/model-weights.js';
 import { BoxFinder, type Search } from './box-finder.js';
 import { type Frame, frameOf, framePixels, type Framing } from './frames.js';
 import { type Candidates, selectBoxes, selectFromTiles, type TileCandidates } from './scan.js';
-import { finderRules, type FinderSettings, selectionRules } from './settings.js';
+import { finderOptions, selectionOptions, withSelection } from './settings.js';
 import { type ImageSource, isTensor, pictureOf, tensorPixels } from './sources.js';
-import { cropImage, planTiles, readTileOptions, type TileOptions } from './tiles.js';
+import { cropImage, planTiles, tileOptions } from './tiles.js';
 
 /** An object that was found, with its class's name as `label`. */
 export interface Detection extends ScoredBox {
   label: string;
 }
 
-interface DetectorSettings extends FinderSettings {
-  /** Default: the size that the model was trained at, or 640 for a new one. */
-  imageSize: ImageSize;
-  /** Reduces pictures by area averaging, which scores better than plain bilinear sampling. Default true. */
-  antialias: boolean;
-  /** Pads only to the next multiple of the stride, not to the whole `imageSize`. Default false. */
-  minimalRectangle: boolean;
-  /** Enlarges pictures that are smaller than `imageSize`. Default true. */
-  allowUpscale: boolean;
-  /** How many pictures of a list, or tiles, go through the model at once. Default 4. */
-  batchSize: number;
-}
+export const detectorOptions = {
+  ...finderOptions,
+  imageSize: imageSizeOption.help("A side, or [height, width], in multiples of the model's largest stride."),
+  antialias: option
+    .boolean()
+    .default(true)
+    .help('Reduces pictures by area averaging, which scores better than plain bilinear sampling.'),
+  minimalRectangle: option
+    .boolean()
+    .default(false)
+    .help('Pads only to the next multiple of the stride, not to the whole `imageSize`.'),
+  allowUpscale: option.boolean().default(true).help('Enlarges pictures that are smaller than `imageSize`.'),
+  batchSize: option.integer().default(4).help('How many pictures of a list, or tiles, go through the model at once.'),
+};
+
+export const detectOptions = {
+  ...selectionOptions,
+  tiles: option
+    .boolean()
+    .or(optionGroup(tileOptions))
+    .default(false)
+    .help('Looks at overlapping tiles, for objects that would be too small in the reduced picture.'),
+  signal: signalRule.help("Ends the work after the current batch, with the signal's reason as the error."),
+};
+
+type DetectorSettings = SettingsOf<typeof detectorOptions>;
 
 /**
  * The options of `createDetector`.
  * @interface
  */
-export type DetectorOptions = Partial<DetectorSettings>;
+export type DetectorOptions = OptionsOf<typeof detectorOptions>;
 
 /**
- * Which boxes to report. Each defaults to the detector's own.
+ * Which boxes to report. The scan's own settings take the place of the defaults shown.
  * @interface
  */
-export type SelectOptions = Partial<NmsSettings>;
+export type SelectOptions = OptionsOf<typeof selectionOptions>;
 
-/** The options of one call to a detector. */
-export interface DetectOptions extends SelectOptions {
-  /** Looks at overlapping tiles, for objects that would be too small in the reduced picture. */
-  tiles?: boolean | TileOptions;
-  /** Ends the work after the current batch, with the signal's reason as the error. */
-  signal?: AbortSignal;
-}
+/**
+ * The options of one call to a detector. The detector's own settings take the place of the defaults shown.
+ * @interface
+ */
+export type DetectOptions = OptionsOf<typeof detectOptions>;
 
 /** A picture that the model has looked at. Boxes can be selected from it again and again, without the model. */
 export interface Scan {
@@ -75,14 +94,8 @@ export class Detector {
   /** @internal */
   static async create(model: tf.LayersModel, options: DetectorOptions): Promise<Detector> {
     const info = describeDetector(model);
-    const settings = readOptions<DetectorSettings>('createDetector', options, {
-      ...finderRules(info, { scoreThreshold: 0.25, iouThreshold: 0.45, multiLabel: false }),
-      imageSize: imageSizeRule(info),
-      antialias: option.boolean().default(true),
-      minimalRectangle: option.boolean().default(false),
-      allowUpscale: option.boolean().default(true),
-      batchSize: option.integer().default(4),
-    });
+    const declared = withSelection(detectorOptions, info.head.selection);
+    const settings = resolveOptions('createDetector', options, declared, { info });
     await checkWeights('createDetector', model);
     const detector = new Detector(model, info, settings);
     // With minimal rectangles, the shapes are not known until the pictures come.
@@ -124,26 +137,24 @@ export class Detector {
   }
 
   private async scanAll(sources: readonly ImageSource[], options?: DetectOptions): Promise<Scan[]> {
-    const { classes } = this.info;
-    const { tiles, signal, ...settings } = readOptions('detect', options, {
-      ...selectionRules(this.info, this.settings),
-      tiles: option.boolean().or(option.object<TileOptions>()).default(false),
-      signal: signalRule,
-    });
+    const { info } = this;
+    const { classes } = info;
+    const declared = withSelection(detectOptions, this.settings);
+    const { tiles, signal, ...settings } = resolveOptions('detect', options, declared, { info });
     const search = { scoreThreshold: settings.scoreThreshold, signal };
     const scanOf = (select: (own: NmsSettings) => ScoredBox[]): Scan => ({
       select: (own) =>
-        select(readOptions('select', own, selectionRules(this.info, settings))).map((found) => ({
+        select(resolveOptions('select', own, withSelection(selectionOptions, settings), { info })).map((found) => ({
           ...found,
           label: classes[found.classId],
         })),
     });
 
     if (!tiles) {
-      const candidates = await this.look(sources, (source) => frameOf(source, this.framing), search);
+      const candidates = await this.findInBatches(sources, (source) => frameOf(source, this.framing), search);
       return candidates.map((one) => scanOf((own) => selectBoxes(one, classes.length, own)));
     }
-    const tiling = readTileOptions(tiles === true ? {} : tiles, this.settings.imageSize);
+    const tiling = resolveOptions('detect, in tiles', tiles === true ? {} : tiles, tileOptions, this.settings);
     const scans: Scan[] = [];
     for (const source of sources) {
       const { image, size: stated } = await pictureOf(source);
@@ -156,7 +167,7 @@ export class Detector {
       const regions = planTiles(size, tiling);
       if (tiling.wholeImage && regions.length > 1) regions.push(boundsOf(size));
       const onBatch = (done: number): unknown => tiling.onProgress({ done, total: regions.length });
-      const candidates = await this.look(
+      const candidates = await this.findInBatches(
         regions,
         (region) => framePixels(cropImage(image, region), this.framing),
         search,
@@ -169,7 +180,7 @@ export class Detector {
   }
 
   /** Frames are made a batch at a time, so that a long list takes no more memory than a short one. */
-  private async look<Item>(
+  private async findInBatches<Item>(
     items: readonly Item[],
     toFrame: (item: Item) => Frame | Promise<Frame>,
     search: Search,

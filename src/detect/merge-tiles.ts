@@ -11,7 +11,7 @@ const PIECE_WEIGHT = 0.5;
 /** A view that holds little of an object says little about it. */
 const weightOf = (box: Box, { region }: View): number => shareIn(box, region) ** 2;
 
-/** The weighted median of where some sightings put an edge, which one of another object does not move. */
+/** The weighted median of where some sightings put an edge. Unlike a mean, it ignores a stray box of another object. */
 function medianEdge(sightings: readonly Sighting[], side: number, object: Box): number | undefined {
   const sorted = sightings.toSorted((a, b) => a.box[side] - b.box[side]);
   const weights = sorted.map(({ score, view }) => score * weightOf(object, view));
@@ -21,15 +21,15 @@ function medianEdge(sightings: readonly Sighting[], side: number, object: Box): 
 
 /** Tiles are sharper than the whole picture, so they decide if they agree with it. */
 function edgeOf({ extent, members, tiles }: Cluster, side: number): number {
-  const witnesses = members.filter(({ cut }) => !cut[side]);
-  const inTiles = witnesses.filter(({ view }) => tiles.includes(view));
-  const byAll = medianEdge(witnesses, side, extent.box) ?? extent.box[side];
+  const uncut = members.filter(({ cut }) => !cut[side]);
+  const inTiles = uncut.filter(({ view }) => tiles.includes(view));
+  const byAll = medianEdge(uncut, side, extent.box) ?? extent.box[side];
   const byTiles = medianEdge(inTiles, side, extent.box) ?? byAll;
-  return Math.abs(byTiles - byAll) <= largest(witnesses.map(({ pixel }) => pixel)) ? byTiles : byAll;
+  return Math.abs(byTiles - byAll) <= largest(uncut.map(({ pixel }) => pixel)) ? byTiles : byAll;
 }
 
 /** A class's score is its mean over the views. A tile that had as good a look as any, and found nothing, gives 0. */
-function verdictsOn(cluster: Cluster): ScoredBox[] {
+function votedBoxes(cluster: Cluster): ScoredBox[] {
   const { extent, members, tiles } = cluster;
   const box = extent.box.map((_, side) => edgeOf(cluster, side)) as Box;
   if (box[2] <= box[0] || box[3] <= box[1]) return [];
@@ -55,9 +55,9 @@ export function mergeViews(
   image: Size,
   limits: OverlapLimits,
 ): ScoredBox[] {
-  const verdicts = clusterSightings(tiles, whole, image).flatMap(verdictsOn);
+  const voted = clusterSightings(tiles, whole, image).flatMap(votedBoxes);
   return suppress(
-    verdicts.sort((a, b) => b.score - a.score),
+    voted.sort((a, b) => b.score - a.score),
     limits,
   );
 }

@@ -1,14 +1,9 @@
+// The options that `createDetector`, its calls and `evaluate` share.
 import type { NmsSettings } from '../boxes/nms.js';
 import type { DetectorInfo } from '../models/detector-info.js';
-import { type Precision, precisionRule } from '../support/float16.js';
-import { option, Rule, type Rules } from '../support/options.js';
-
-export interface FinderSettings extends NmsSettings {
-  /** Runs the model through `compile`. Default true. */
-  compile: boolean;
-  /** As in `compile`. */
-  precision: Precision;
-}
+import { mapValues } from '../support/collections.js';
+import { precisionRule } from '../support/float16.js';
+import { type Declarations, option, Rule, type SettingsOf } from '../support/options.js';
 
 export function classIdRule({ classes }: DetectorInfo): Rule<number> {
   return new Rule(
@@ -17,19 +12,44 @@ export function classIdRule({ classes }: DetectorInfo): Rule<number> {
   );
 }
 
-type Thresholds = Pick<NmsSettings, 'scoreThreshold' | 'iouThreshold' | 'multiLabel'>;
+export const selectionOptions = {
+  scoreThreshold: option.between(0, 1).default(0.25).help('A box is kept if it scores more.'),
+  iouThreshold: option
+    .between(0, 1)
+    .default(0.45)
+    .help('A box is suppressed if it overlaps a better one of its class by more.'),
+  multiLabel: option
+    .boolean()
+    .default(false)
+    .help('Reports a box once for every class above the threshold, not only for its best.'),
+  maxDetections: option.integer().optional().help('The most boxes of each picture or tile.'),
+  classAgnostic: option
+    .boolean()
+    .optional()
+    .help(
+      'Whether boxes of different classes suppress each other. Unset, they do above an IoU of 0.7, and not with `multiLabel`.',
+    ),
+  classIds: option
+    .list(option.integer(0))
+    .optional()
+    .resolvedBy('all', ({ info }: { info: DetectorInfo }) => option.list(classIdRule(info)).optional())
+    .help('The classes to keep.'),
+};
 
-export function selectionRules(info: DetectorInfo, defaults: Thresholds & Partial<NmsSettings>): Rules<NmsSettings> {
-  return {
-    scoreThreshold: option.between(0, 1).default(defaults.scoreThreshold),
-    iouThreshold: option.between(0, 1).default(defaults.iouThreshold),
-    multiLabel: option.boolean().default(defaults.multiLabel),
-    maxDetections: option.integer().optional().default(defaults.maxDetections),
-    classAgnostic: option.boolean().optional().default(defaults.classAgnostic),
-    classIds: option.list(classIdRule(info)).optional().default(defaults.classIds),
-  };
-}
+export const finderOptions = {
+  ...selectionOptions,
+  compile: option.boolean().default(true).help('Runs the model through `compile`, and again when its weights change.'),
+  precision: precisionRule.help('As in `compile`.'),
+};
 
-export function finderRules(info: DetectorInfo, defaults: Thresholds & Partial<NmsSettings>): Rules<FinderSettings> {
-  return { ...selectionRules(info, defaults), compile: option.boolean().default(true), precision: precisionRule };
+export type FinderSettings = SettingsOf<typeof finderOptions>;
+
+/** The same options, with the defaults of a head, a detector or a call for those that select boxes. */
+export function withSelection<Declared extends Declarations>(
+  declared: Declared,
+  defaults: Partial<NmsSettings> = {},
+): Declared {
+  return mapValues(declared as Declarations, (rule, key) =>
+    key in selectionOptions && key in defaults ? rule.default(defaults[key as keyof NmsSettings]) : rule,
+  ) as Declared;
 }

@@ -1,6 +1,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import type { Size } from '../boxes/box.js';
 import { asRgb, type RgbImage } from '../data/image.js';
+import { DataError } from '../support/errors.js';
 
 /** What a canvas can draw. */
 export type BrowserSource =
@@ -31,7 +32,7 @@ export function browserSize(source: BrowserSource): Size {
   const width = sides.naturalWidth ?? sides.videoWidth ?? sides.displayWidth ?? sides.width;
   const height = sides.naturalHeight ?? sides.videoHeight ?? sides.displayHeight ?? sides.height;
   if (!width || !height || sides.readyState! < 2)
-    throw new Error('The source has no picture: it has not loaded yet, or has been closed.');
+    throw new DataError('The source has no picture: it has not loaded yet, or has been closed.');
   return { width, height };
 }
 
@@ -46,7 +47,7 @@ export function browserPixels(source: BrowserSource): RgbImage {
 export async function tensorPixels(tensor: tf.Tensor): Promise<RgbImage[]> {
   const [count, height, width, channels] = tensor.rank === 3 ? [1, ...tensor.shape] : tensor.shape;
   if (tensor.rank > 4 || ![3, 4].includes(channels))
-    throw new Error(`An image tensor must be [height, width, 3], or a batch of those, but is [${tensor.shape}].`);
+    throw new DataError(`An image tensor must be [height, width, 3], or a batch of those, but is [${tensor.shape}].`);
   const values = await tensor.data();
   let [least, most] = [0, 0];
   for (let at = 0; at < values.length; at++) {
@@ -56,7 +57,7 @@ export async function tensorPixels(tensor: tf.Tensor): Promise<RgbImage[]> {
   // Resizing can overshoot a little. A picture in 0 to 255 that stays under 2 is black either way.
   const top = tensor.dtype === 'float32' && most < 2 ? 1 : 255;
   if (!(least >= -0.1 * most && most < 2 * top))
-    throw new Error(
+    throw new DataError(
       `An image tensor must hold 0 to 255, or 0 to 1, but holds ${least} to ${most}. Do not normalise it.`,
     );
 
@@ -96,6 +97,6 @@ export async function pictureOf(source: ImageSource): Promise<Picture> {
 
 async function onlyImageIn(source: tf.Tensor): Promise<RgbImage> {
   const images = await tensorPixels(source);
-  if (images.length !== 1) throw new Error(`One picture was expected, but the tensor has ${images.length}.`);
+  if (images.length !== 1) throw new DataError(`One picture was expected, but the tensor has ${images.length}.`);
   return images[0];
 }

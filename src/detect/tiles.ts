@@ -1,37 +1,38 @@
 import type { Box, ImageSize, Size } from '../boxes/box.js';
 import { sidesRule, sizeOf } from '../boxes/box.js';
 import type { RgbImage } from '../data/image.js';
+import { OptionError } from '../support/errors.js';
 import { range } from '../support/numbers.js';
-import { option, readOptions } from '../support/options.js';
+import { option, type OptionsOf } from '../support/options.js';
 
-/** How a large photo is cut up. */
-export interface TileOptions {
-  /** In the source's pixels. Default: the detector's `imageSize`, so that nothing is reduced. */
-  size?: ImageSize;
-  /** The least share of a tile that its neighbour also sees. Default 0.3. */
-  overlap?: number;
-  /** Also looks at the whole picture, for objects that are larger than a tile. Default true. */
-  wholeImage?: boolean;
-  /** Called after each batch of tiles. It is awaited, and an error from it ends the detection. */
-  onProgress?: (progress: { done: number; total: number }) => unknown;
-}
+export const tileOptions = {
+  size: sidesRule(option.integer(16))
+    .defaultFrom("the detector's `imageSize`", ({ imageSize }: { imageSize: ImageSize }) => imageSize)
+    .help("A tile's side, or [height, width], in the source's pixels."),
+  overlap: option.between(0, 0.9).default(0.3).help('The least share of a tile that its neighbour also sees.'),
+  wholeImage: option
+    .boolean()
+    .default(true)
+    .help('Also looks at the whole picture, for objects that are larger than a tile.'),
+  onProgress: option
+    .function<(progress: { done: number; total: number }) => unknown>()
+    .default(() => {})
+    .help('Called after each batch of tiles. It is awaited, and an error from it ends the detection.'),
+};
+
+/**
+ * How a large photo is cut up.
+ * @interface
+ */
+export type TileOptions = OptionsOf<typeof tileOptions>;
 
 const MAX_TILES = 100_000;
 
 /** A box's edge this near to a tile's, as a share of the tile, is taken to be cut off. */
 export const EDGE_MARGIN = 0.03;
 
-/** Tiles share more than their two margins, or nothing would tell one object on a seam from two that meet there. */
+/** Tiles overlap by more than their two margins. With less, one object on a seam looks like two that meet there. */
 const leastOverlap = (size: number): number => 2 * EDGE_MARGIN * size + 3;
-
-export function readTileOptions(options: TileOptions, imageSize: ImageSize): Required<TileOptions> {
-  return readOptions<Required<TileOptions>>('detect, in tiles', options, {
-    size: sidesRule(option.integer(16)).default(imageSize),
-    overlap: option.between(0, 0.9).default(0.3),
-    wholeImage: option.boolean().default(true),
-    onProgress: option.function<Required<TileOptions>['onProgress']>().default(() => {}),
-  });
-}
 
 /** Evenly spaced stretches that cover a side, and overlap by at least the share. */
 function spansAlong(length: number, size: number, overlap: number): number[][] {
@@ -42,11 +43,11 @@ function spansAlong(length: number, size: number, overlap: number): number[][] {
     .map((start) => [start, start + size]);
 }
 
-export function planTiles(image: Size, { size, overlap }: Pick<Required<TileOptions>, 'size' | 'overlap'>): Box[] {
+export function planTiles(image: Size, { size, overlap }: { size: ImageSize; overlap: number }): Box[] {
   const tile = sizeOf(size);
   const [columns, rows] = (['width', 'height'] as const).map((side) => spansAlong(image[side], tile[side], overlap));
   if (columns.length * rows.length > MAX_TILES)
-    throw new Error(
+    throw new OptionError(
       `detect: that makes ${columns.length * rows.length} tiles, and the limit is ${MAX_TILES}. Use larger tiles or less overlap.`,
     );
   return rows.flatMap(([top, bottom]) => columns.map(([left, right]): Box => [left, top, right, bottom]));

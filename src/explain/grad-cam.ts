@@ -1,35 +1,51 @@
 // Grad-CAM (Selvaraju et al., 2017), and its elementwise form HiResCAM (Draelos and Carin, 2020).
 import * as tf from '@tensorflow/tfjs';
-import { boxAround, type ImageSize, iou, type LabelledBox } from '../boxes/box.js';
+import { boxAround, iou, type LabelledBox } from '../boxes/box.js';
 import { boxInSource, type Letterbox } from '../data/letterbox.js';
 import { classIdRule } from '../detect/settings.js';
 import type { ImageSource } from '../detect/sources.js';
 import { type HeadLevel, scoreFields } from '../heads/head.js';
 import { inputLayersOf } from '../layers/tfjs-layers.js';
-import { describeDetector, headsOf, imageSizeRule } from '../models/detector-info.js';
+import { describeDetector, type DetectorInfo, headsOf, imageSizeOption } from '../models/detector-info.js';
 import { leafLayers, runLayer, walkModel } from '../models/walk.js';
 import { OptionError } from '../support/errors.js';
 import { largest } from '../support/numbers.js';
-import { option, readOptions } from '../support/options.js';
+import { option, type OptionsOf, resolveOptions } from '../support/options.js';
 import { type Predictions, readPredictions } from '../targets/host/decode.js';
 import { withDeviceErrors } from '../targets/index.js';
 import { takeValues } from '../targets/portable/run.js';
 import { checkWeights } from '../weights/model-weights.js';
 import { type HeatMap, type Input, inputOf, overSource } from './heat-map.js';
 
-/** What `gradCam` is to explain. */
-export interface GradCamOptions {
-  /** Explains this class. With neither this nor `detection`, it explains whatever was found. */
-  classId?: number;
-  /** Explains one box that a detector of the same `imageSize` gave for this picture. */
-  detection?: LabelledBox;
-  /** The name of the layer whose output is weighed. Default: those that the heads read, summed. */
-  layer?: string;
-  /** Weighs each position by its own gradient, not by its channel's mean. Default: for a `detection`. */
-  elementwise?: boolean;
-  /** Default: the size that the model was trained at, or 640 for a new one. */
-  imageSize?: ImageSize;
-}
+export const gradCamOptions = {
+  classId: option
+    .integer(0)
+    .optional()
+    .resolvedBy("each prediction's best", ({ info }: { info: DetectorInfo }) => classIdRule(info).optional())
+    .help('The class to explain.'),
+  detection: option
+    .object<LabelledBox>()
+    .optional()
+    .help('One box to explain, which a detector of the same `imageSize` gave for this picture.'),
+  layer: option
+    .string()
+    .optional()
+    .resolvedBy('those that the heads read, summed', ({ layerNames }: { layerNames: string[] }) =>
+      option.oneOf(layerNames).optional(),
+    )
+    .help('The name of the layer whose output is weighed.'),
+  elementwise: option
+    .boolean()
+    .defaultFrom('true for a `detection`', ({ detection }: { detection?: LabelledBox }) => detection !== undefined)
+    .help("Weighs each position by its own gradient, not by its channel's mean."),
+  imageSize: imageSizeOption.help('As in `createDetector`.'),
+};
+
+/**
+ * What `gradCam` is to explain.
+ * @interface
+ */
+export type GradCamOptions = OptionsOf<typeof gradCamOptions>;
 
 /** The predictions whose score is at least this share of the best are the ones to explain. */
 const SCORE_SHARE = 0.25;
@@ -84,13 +100,7 @@ export async function gradCam(
       .filter((layer) => layer.getClassName() !== 'InputLayer')
       .map((layer) => [layer.name, layer]),
   );
-  const settings = readOptions('gradCam', options, {
-    classId: classIdRule(info).optional(),
-    detection: option.object<LabelledBox>().optional(),
-    layer: option.oneOf([...named.keys()]).optional(),
-    elementwise: option.boolean().default(options.detection !== undefined),
-    imageSize: imageSizeRule(info),
-  });
+  const settings = resolveOptions('gradCam', options, gradCamOptions, { info, layerNames: [...named.keys()] });
   const layers = settings.layer
     ? [named.get(settings.layer)!]
     : [...new Set(headsOf(model).map((head) => inputLayersOf(head)[0]))];

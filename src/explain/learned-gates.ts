@@ -1,4 +1,4 @@
-// Reads what attention and fusion really multiply by off their own definitions, so it holds for a user's Block too.
+// The factors that attention and fusion layers multiply by. They are found in each layer's graph, so a user's Block works too.
 import * as tf from '@tensorflow/tfjs';
 import type { ImageSize } from '../boxes/box.js';
 import type { ImageSource } from '../detect/sources.js';
@@ -7,9 +7,9 @@ import { multiply } from '../graph/primitives/arithmetic.js';
 import { shares } from '../graph/primitives/reductions.js';
 import { input, inputFeature } from '../graph/primitives/sources.js';
 import { isBlock } from '../layers/block.js';
-import { describeDetector, imageSizeRule } from '../models/detector-info.js';
+import { describeDetector, imageSizeOption } from '../models/detector-info.js';
 import { leafLayers, runLayer, traceAsWired, walkModel } from '../models/walk.js';
-import { readOptions } from '../support/options.js';
+import { resolveOptions } from '../support/options.js';
 import { withDeviceErrors } from '../targets/index.js';
 import { runGraph, takeValues } from '../targets/portable/run.js';
 import type { HostTensor } from '../weights/arrays.js';
@@ -40,13 +40,17 @@ function factorsBetween(input: Feature, output: Feature): Feature[] | undefined 
   return factorsBetween(input, a)?.concat(b) ?? factorsBetween(input, b)?.concat(a);
 }
 
+export const attentionMapsOptions = { imageSize: imageSizeOption.help('As in `createDetector`.') };
+
 /** The maps that each attention layer applies to a picture. */
 export async function attentionMaps(
   model: tf.LayersModel,
   source: ImageSource,
   options: { imageSize?: ImageSize } = {},
 ): Promise<AttentionMap[]> {
-  const { imageSize } = readOptions('attentionMaps', options, { imageSize: imageSizeRule(describeDetector(model)) });
+  const { imageSize } = resolveOptions('attentionMaps', options, attentionMapsOptions, {
+    info: describeDetector(model),
+  });
   const { letterbox, tensor } = await inputOf(source, imageSize);
   await checkWeights('attentionMaps', model);
   const found: { layer: string; map: tf.Tensor; gates: tf.Tensor[] }[] = [];

@@ -1,5 +1,5 @@
 import type * as tf from '@tensorflow/tfjs';
-import { type ImageSize, sizeOf } from '../boxes/box.js';
+import { sizeOf } from '../boxes/box.js';
 import { classMatcher } from '../data/class-matching.js';
 import { checkSamples, listOfSamples, readSample, type Sample } from '../data/dataset.js';
 import type { RgbImage } from '../data/image.js';
@@ -7,37 +7,47 @@ import { applyLetterbox, planLetterbox } from '../data/letterbox.js';
 import { BoxFinder } from '../detect/box-finder.js';
 import type { Frame } from '../detect/frames.js';
 import { selectBoxes } from '../detect/scan.js';
-import { finderRules, type FinderSettings } from '../detect/settings.js';
+import { finderOptions, withSelection } from '../detect/settings.js';
 import { MetricsAccumulator } from '../metrics/accumulator.js';
-import { PROTOCOL_NAMES, type ProtocolName } from '../metrics/protocols.js';
+import { PROTOCOL_NAMES } from '../metrics/protocols.js';
 import type { Metrics } from '../metrics/summarize.js';
-import { describeDetector, type DetectorInfo, imageSizeRule } from '../models/detector-info.js';
+import { describeDetector, type DetectorInfo, imageSizeOption } from '../models/detector-info.js';
 import { readMetadata } from '../models/metadata.js';
-import { option, readOptions, show, signalRule } from '../support/options.js';
+import { DataError } from '../support/errors.js';
+import { option, type OptionsOf, resolveOptions, type SettingsOf, show, signalRule } from '../support/options.js';
 import { checkWeights } from '../weights/model-weights.js';
 
-interface EvaluateSettings extends FinderSettings {
-  /** Default: the size that the model was trained at, or 640 for a new one. */
-  imageSize: ImageSize;
-  /** Default 'coco'. */
-  protocol: ProtocolName;
-  /** Default 8. */
-  batchSize: number;
-  /** Reduces pictures by area averaging. Default true. */
-  antialias: boolean;
-  /** As in `MetricsAccumulator`. */
-  maxDetectionsPerClass: number | undefined;
-  /** The names of the samples' class ids. Samples from `loadDataset` know theirs. */
-  classes: readonly string[] | undefined;
-  /** Ends the work after the current batch, with the signal's reason as the error. */
-  signal: AbortSignal | undefined;
-}
+export const evaluateOptions = {
+  ...finderOptions,
+  scoreThreshold: option.between(0, 1).default(0.001).help('A box is scored if its own score is higher.'),
+  iouThreshold: option
+    .between(0, 1)
+    .default(0.6)
+    .help('A box is suppressed if it overlaps a better one of its class by more.'),
+  multiLabel: option.boolean().default(true).help('Counts a box once for every class above the threshold.'),
+  maxDetections: option
+    .integer()
+    .defaultFrom('300, or three times the most labels in a picture', ({ samples }: { samples: readonly Sample[] }) =>
+      samples.reduce((limit, { objects }) => Math.max(limit, 3 * objects.length), 300),
+    )
+    .help('The most boxes of each picture. The default leaves room for wrong boxes beside the right ones.'),
+  imageSize: imageSizeOption.help("A side, or [height, width], in multiples of the model's largest stride."),
+  protocol: option.oneOf(PROTOCOL_NAMES).default('coco').help('How boxes are matched and precision is averaged.'),
+  batchSize: option.integer().default(8).help('How many pictures go through the model at once.'),
+  antialias: option.boolean().default(true).help('Reduces pictures by area averaging.'),
+  maxDetectionsPerClass: option.integer().optional().help('As in `MetricsAccumulator`.'),
+  classes: option
+    .list(option.string())
+    .optional()
+    .help("The names of the samples' class ids. Samples from `loadDataset` know theirs."),
+  signal: signalRule.help("Ends the work after the current batch, with the signal's reason as the error."),
+};
 
 /**
  * The options of `evaluate`.
  * @interface
  */
-export type EvaluateOptions = Partial<EvaluateSettings>;
+export type EvaluateOptions = OptionsOf<typeof evaluateOptions>;
 
 /** What `evaluate` gives. */
 export interface Evaluation extends Metrics {
@@ -47,22 +57,12 @@ export interface Evaluation extends Metrics {
   readonly accumulator: MetricsAccumulator;
 }
 
-/** The usual 300, or enough to leave room for wrong boxes beside the right ones. */
-function limitFor(samples: readonly Sample[]): number {
-  return samples.reduce((limit, { objects }) => Math.max(limit, 3 * objects.length), 300);
-}
-
-function readSettings(info: DetectorInfo, options: EvaluateOptions): EvaluateSettings {
-  return readOptions<EvaluateSettings>('evaluate', options, {
-    ...finderRules(info, { scoreThreshold: 0.001, iouThreshold: 0.6, multiLabel: true }),
-    imageSize: imageSizeRule(info),
-    protocol: option.oneOf(PROTOCOL_NAMES).default('coco'),
-    batchSize: option.integer().default(8),
-    antialias: option.boolean().default(true),
-    maxDetectionsPerClass: option.integer().optional(),
-    classes: option.list(option.string()).optional(),
-    signal: signalRule,
-  });
+function readSettings(
+  info: DetectorInfo,
+  samples: readonly Sample[],
+  options: EvaluateOptions,
+): SettingsOf<typeof evaluateOptions> {
+  return resolveOptions('evaluate', options, withSelection(evaluateOptions, info.head.selection), { info, samples });
 }
 
 /** Scores samples that have the model's class ids, with pictures from `read`, which may have resized them already. */
@@ -73,9 +73,8 @@ export async function evaluateWith(
   options: EvaluateOptions,
 ): Promise<Evaluation> {
   const info = describeDetector(model);
-  const maxDetections = options.maxDetections ?? limitFor(samples);
-  const settings = readSettings(info, { ...options, maxDetections });
-  const { classes = info.classes, protocol, maxDetectionsPerClass, multiLabel } = settings;
+  const settings = readSettings(info, samples, options);
+  const { classes = info.classes, protocol, maxDetections, maxDetectionsPerClass, multiLabel } = settings;
   const accumulator = new MetricsAccumulator({ classes, protocol, maxDetectionsPerClass, multiLabel });
   const batchSize = Math.min(settings.batchSize, samples.length);
   const finder = new BoxFinder(model, info, settings);
@@ -109,14 +108,15 @@ export async function evaluate(
   options: EvaluateOptions = {},
 ): Promise<Evaluation> {
   const info = describeDetector(model);
-  const declared = readSettings(info, options).classes;
+  // The samples have not been checked yet.
+  const declared = readSettings(info, [], options).classes;
   const { names, match } = classMatcher(listOfSamples(samples, 'samples'), declared, readMetadata(model).classes);
   // A model that has no names for its classes can only be held to their number.
   if (names && names.length !== info.classes.length)
-    throw new Error(`evaluate: the model has ${info.classes.length} classes, but the samples have ${show(names)}.`);
+    throw new DataError(`evaluate: the model has ${info.classes.length} classes, but the samples have ${show(names)}.`);
   const matched = match(samples, 'samples');
   checkSamples(matched, info.classes.length, 'samples');
-  if (samples.length === 0) throw new Error('evaluate: there are no samples to score.');
+  if (samples.length === 0) throw new DataError('evaluate: there are no samples to score.');
   await checkWeights('evaluate', model);
   return evaluateWith(readSample, model, matched, { ...options, classes: names });
 }

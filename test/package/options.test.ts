@@ -1,5 +1,9 @@
 import { expect, test } from 'vitest';
 import { studyOptions } from '../../src/ablation/study-jobs.js';
+import { exportOnnxOptions } from '../../src/compile/export-onnx.js';
+import { detectOptions, detectorOptions } from '../../src/detect/detector.js';
+import { gradCamOptions } from '../../src/explain/grad-cam.js';
+import { attentionMapsOptions } from '../../src/explain/learned-gates.js';
 import { bootstrapOptions } from '../../src/metrics/bootstrap.js';
 import { metricsOptions } from '../../src/metrics/settings.js';
 import { profileOptions } from '../../src/models/profile.js';
@@ -8,10 +12,17 @@ import { loadDatasetOptions } from '../../src/node/datasets/load-dataset.js';
 import { OptionError } from '../../src/support/errors.js';
 import { describeOptions, option, optionGroup, resolveOptions } from '../../src/support/options.js';
 import { trainOptions } from '../../src/training/config/options.js';
+import { evaluateOptions } from '../../src/training/evaluate.js';
 import { textOf } from '../support/docs.js';
 
 /** Each call's declarations, and the page that lists them. */
 const TABLES = [
+  ['createDetector', detectorOptions, 'docs/deployment.md'],
+  ['detect', detectOptions, ['docs/deployment.md', 'docs/field.md']],
+  ['exportOnnx', exportOnnxOptions, 'docs/deployment.md'],
+  ['gradCam', gradCamOptions, 'docs/field.md'],
+  ['attentionMaps', attentionMapsOptions, 'docs/field.md'],
+  ['evaluate', evaluateOptions, ['docs/training.md', 'docs/deployment.md', 'docs/metrics.md']],
   ['ablate', studyOptions, 'docs/ablations.md'],
   ['loadDataset', loadDatasetOptions, 'docs/datasets.md'],
   ['MetricsAccumulator', metricsOptions, 'docs/metrics.md'],
@@ -25,7 +36,7 @@ const firstColumnsOf = (page) => Array.from(textOf(page).matchAll(/^\|([^|]*)\|/
 
 test.each(TABLES)('each option of %s has help, and a row in the docs', (_call, declared, page) => {
   const options = describeOptions(declared);
-  const listed = firstColumnsOf(page);
+  const listed = [page].flat().map(firstColumnsOf).join();
   const namesWhere = (isWrong) => options.filter(isWrong).map(({ name }) => name);
   expect(namesWhere(({ help }) => !help?.endsWith('.'))).toEqual([]);
   // A group's options have a table of their own, or a prefix.
