@@ -32,7 +32,8 @@ export async function exportOnnx(model: tf.LayersModel, options: ExportOnnxOptio
     decodeMaps(outputs[index], level, (box, scoreLogits) => layout.fields(box, scoreLogits, level)),
   );
   const graph = new OnnxGraph();
-  const output = layout.output(graph, lowerTable(graph, maps, new Map([[input, 'images']])));
+  const table = lowerTable(graph, maps, new Map([[input, 'images']]), layout);
+  const output = layout.finish?.(graph, table) ?? table;
   const batch = dynamicBatch ? 'batch' : 1;
   return graph.model(
     { name: 'images', shape: [batch, 3, height, width] },

@@ -15,7 +15,8 @@ interface Span {
 function span(kind: 'shared' | 'enclosing', predicted: CentredBox, target: CentredBox, axis: number): Span {
   const side = kind === 'shared' ? -1 : 1;
   const edge = (direction: number): { at: number; ours: number } => {
-    const [ours, theirs] = [predicted, target].map((box) => box[axis] + (direction * box[axis + 2]) / 2);
+    const ours = predicted[axis] + (direction * predicted[axis + 2]) / 2;
+    const theirs = target[axis] + (direction * target[axis + 2]) / 2;
     const lead = side * direction * (ours - theirs);
     return { at: lead > 0 ? ours : theirs, ours: (Math.sign(lead) + 1) / 2 };
   };

@@ -8,7 +8,6 @@ import type { AddLayer } from '../layers/wiring.js';
 import { range } from '../support/numbers.js';
 import type { Rule } from '../support/options.js';
 import type { Predictions } from '../targets/host/decode.js';
-import type { DecodedTable } from '../targets/onnx/decode.js';
 import type { OnnxGraph, Port } from '../targets/onnx/onnx-graph.js';
 
 /** One output of a detector, as the layer behind it describes it. */
@@ -73,8 +72,12 @@ export interface PriorsTask<Settings> {
 export interface ExportLayout {
   /** The values of one prediction, along the channels. */
   fields(box: Feature, scoreLogits: Feature, level: HeadLevel): Feature;
-  /** Adds the model's output. Its shape leaves out the batch. */
-  output(graph: OnnxGraph, table: DecodedTable): Port;
+  /** The name of the table of all predictions. */
+  name: string;
+  /** Whether that is [batch, fields, rows], and not [batch, rows, fields]. */
+  fieldsFirst: boolean;
+  /** Adds another output in the table's place, such as its best rows. Both shapes leave out the batch. */
+  finish?(graph: OnnxGraph, table: Port): Port;
   metadata(model: { classes: readonly string[]; stride: number; imageSize: ImageSize }): Record<string, string>;
 }
 

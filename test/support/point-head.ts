@@ -100,10 +100,9 @@ export const pointHead = {
   loss,
   export: {
     fields: (box, scoreLogits) => ops.concat([box, scores(scoreLogits)]),
-    output: (graph, { name, fields, rows }) => ({
-      name: graph.node('Identity', [name], {}, 'output0'),
-      shape: [fields, rows],
-    }),
+    name: 'table',
+    fieldsFirst: true,
+    finish: (graph, { name, shape }) => ({ name: graph.node('Identity', [name], {}, 'output0'), shape }),
     metadata: () => ({ task: 'detect' }),
   },
 };

@@ -50,10 +50,8 @@ const layout: ExportLayout = {
     const objectness = sigmoid(ops.slice(scoreLogits, 0, 1));
     return ops.concat([box, objectness, plus(times(objectness, 0), 1)]);
   },
-  output: (graph, { name, fields, rows }) => ({
-    name: graph.node('Transpose', [name], { perm: [0, 2, 1] }, 'output'),
-    shape: [rows, fields],
-  }),
+  name: 'output',
+  fieldsFirst: false,
   metadata: ({ classes, stride }) => ({ names: JSON.stringify(classes), stride: String(stride) }),
 };
 

@@ -70,7 +70,7 @@ export class Predictions<Level extends Decoding = Decoding> {
   /** A value's derivatives by the box logits, from those by the four values of `box`. */
   boxGradient(position: Position, byBox: ArrayLike<number>): Row {
     const gradient = (this.functions.boxGradient ??= compileBoxGradient(this.level));
-    copy(byBox, 0, BOX_VALUES, gradient.inputs.byBox);
+    for (let at = 0; at < BOX_VALUES; at++) gradient.inputs.byBox[at] = byBox[at];
     return this.runOnBox(gradient, position);
   }
 

@@ -1,7 +1,7 @@
 // Runs a small graph on one row of channels, in float64. It is for the few predictions that are decoded or learned
 // from, where a backend's ops would cost more to call than to compute.
-import { type Definition, type Feature, type Node, nodesOf } from '../../graph/feature.js';
-import { expand, lower } from '../../graph/passes/rewrite.js';
+import { type Definition, type Feature, type Node, nodesOf, primitive } from '../../graph/feature.js';
+import { expand, lower, on } from '../../graph/passes/rewrite.js';
 import { activate, type Activation, LEAKY_SLOPE } from '../../graph/primitives/activations.js';
 import { add, broadcast, divide, multiply, sqrt, step, subtract, sum } from '../../graph/primitives/arithmetic.js';
 import { concat, pad, slice, split } from '../../graph/primitives/layout.js';
@@ -29,10 +29,21 @@ function total(row: Row): number {
   return soFar;
 }
 
-/** `Float64Array.set` is slower for a few values. */
-export function copy(from: ArrayLike<number>, start: number, count: number, to: Row | Float32Array, at = 0): void {
-  for (let index = 0; index < count; index++) to[at + index] = from[start + index];
+/** Below this many values, a loop is faster than `set`. */
+const SHORT_ROW = 32;
+
+export function copy(from: Row | Float32Array, start: number, count: number, to: Row, at = 0): void {
+  if (count >= SHORT_ROW) to.set(from.subarray(start, start + count), at);
+  else for (let index = 0; index < count; index++) to[at + index] = from[start + index];
 }
+
+/** A factor times a sigmoid is the usual score, and with many classes most of the work. So it takes one pass. */
+const scaledSigmoid = primitive({ name: 'scaledSigmoid', shape: ([, x]) => x.shape });
+
+const fuseScaledSigmoid = on(multiply, ({ inputs: [factor, gate] }, soleUse) => {
+  const fits = factor.channels === 1 && gate.is(activate) && gate.attributes.activation === 'sigmoid' && soleUse(gate);
+  return fits && scaledSigmoid.apply([factor, gate.inputs[0]]);
+});
 
 const mapped = (y: Row, x: Row, map: (value: number) => number) => (): void => {
   for (let at = 0; at < y.length; at++) y[at] = map(x[at]);
@@ -65,6 +76,9 @@ const KERNELS = new Map([
     return () => {
       for (let at = 0; at < y.length; at++) y[at] = sigmoid(x[at]);
     };
+  }),
+  entry(scaledSigmoid, (y, [factors, x]) => () => {
+    for (let at = 0, factor = factors[0]; at < y.length; at++) y[at] = factor * sigmoid(x[at]);
   }),
   entry(softmax, (y, [x]) => () => {
     const peak = largest(x);
@@ -101,7 +115,12 @@ const KERNELS = new Map([
       () =>
         x.length === 1 ? y.fill(x[0]) : y.set(x),
   ),
-  entry(pad, (y, [x], { attributes }) => copy.bind(null, x, 0, x.length, y, attributes.zeros[3][0])),
+  entry(
+    pad,
+    (y, [x], { attributes }) =>
+      () =>
+        copy(x, 0, x.length, y, attributes.zeros[3][0]),
+  ),
 ]);
 
 /** The row of a node that needs no work when the graph runs. */
@@ -129,7 +148,7 @@ export function rowFunction<Inputs extends Record<keyof Inputs, Feature>>(
 ): RowFunction<Inputs> {
   const named = Object.entries<Feature>(inputs);
   const rows = new Map<Feature, Row>(named.map(([, input]) => [input, new Float64Array(input.channels)]));
-  const [lowered] = lower([output], [expand]);
+  const [lowered] = lower([output], [expand, fuseScaledSigmoid]);
   const steps: (() => void)[] = [];
   for (const node of nodesOf([lowered])) {
     if (rows.has(node)) continue;

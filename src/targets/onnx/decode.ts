@@ -6,14 +6,7 @@ import { scalar } from '../../graph/primitives/arithmetic.js';
 import { computedConstant, constantFeature } from '../../graph/primitives/sources.js';
 import { sum } from '../../support/numbers.js';
 import { lowerToOnnx } from './lower.js';
-import type { OnnxGraph } from './onnx-graph.js';
-
-/** An ONNX value of the shape [batch, fields, rows], with rows by level, prior, row and column. */
-export interface DecodedTable {
-  name: string;
-  fields: number;
-  rows: number;
-}
+import type { OnnxGraph, Port } from './onnx-graph.js';
 
 /** One map for each prior. Its channels are the fields. */
 export function decodeMaps(
@@ -38,14 +31,22 @@ export function decodeMaps(
   });
 }
 
-/** Lowers decoded maps with all that is behind them, and joins them. */
+/**
+ * Lowers decoded maps with all that is behind them, and joins them as [batch, rows, fields] or [batch, fields, rows].
+ * Rows go by map, row and column. The shape that it gives leaves out the batch.
+ */
 export function lowerTable(
   graph: OnnxGraph,
   maps: readonly Feature[],
   given: ReadonlyMap<Feature, string>,
-): DecodedTable {
+  { name, fieldsFirst }: { name: string; fieldsFirst: boolean },
+): Port {
   const fields = maps[0].channels;
   const counts = maps.map(({ sizes }) => sizes[1] * sizes[2]);
-  const parts = lowerToOnnx(graph, maps, given).map((name, index) => graph.reshape(name, [fields, counts[index]]));
-  return { name: graph.node('Concat', parts, { axis: 2 }), fields, rows: sum(counts) };
+  const parts = lowerToOnnx(graph, maps, given).map((map, index) => {
+    const part = graph.reshape(map, [fields, counts[index]]);
+    return fieldsFirst ? part : graph.transpose(part, [0, 2, 1]);
+  });
+  graph.node('Concat', parts, { axis: fieldsFirst ? 2 : 1 }, name);
+  return { name, shape: fieldsFirst ? [fields, sum(counts)] : [sum(counts), fields] };
 }
