@@ -1,7 +1,10 @@
+// From frames to boxes: the model and its decoding give candidates, and suppression selects among them.
 import * as tf from '@tensorflow/tfjs';
-import type { Size } from '../boxes/box.js';
+import { type Box, boxArea, type ScoredBox, type Size } from '../boxes/box.js';
+import { type NmsSettings, nonMaxSuppression, overlapLimits } from '../boxes/nms.js';
 import { compile, type CompiledModel } from '../compile/compile.js';
 import { type RgbImage, stackImages } from '../data/image.js';
+import { boxInSource, type Letterbox } from '../data/letterbox.js';
 import type { Decoding } from '../graph/decoding.js';
 import { type DetectorInfo, forInference } from '../models/detector-info.js';
 import { OptionError } from '../support/errors.js';
@@ -12,9 +15,10 @@ import { currentTarget, withDeviceErrors } from '../targets/index.js';
 import type { Decoder } from '../targets/target.js';
 import { checkWeights } from '../weights/model-weights.js';
 import type { Frame } from './frames.js';
-import type { Candidates } from './scan.js';
+import { mergeViews } from './merge-tiles.js';
 import type { FinderSettings } from './settings.js';
 import { isTensor } from './sources.js';
+import type { View } from './tile-clusters.js';
 
 function batchOf(frames: readonly Frame[]): tf.Tensor {
   const upload = (images: RgbImage[]): tf.Tensor => {
@@ -118,4 +122,45 @@ export class BoxFinder {
       this.decoders.set(backend, await (currentTarget().decoder ?? hostDecoder)(this.levels));
     return this.decoders.get(backend)!;
   }
+}
+
+/** What a model gave for one frame, before any box is suppressed. */
+export interface Candidates {
+  rows: Float32Array;
+  letterbox: Letterbox;
+}
+
+export interface TileCandidates extends Candidates {
+  region: Box;
+}
+
+/** In the pixels of the frame's source, by falling score. */
+export function selectBoxes({ rows, letterbox }: Candidates, classCount: number, settings: NmsSettings): ScoredBox[] {
+  return (
+    nonMaxSuppression(rows, classCount, settings)
+      .map((found) => ({ ...found, box: boxInSource(found.box, letterbox) }))
+      // A box that lay wholly in the padding has been clipped to nothing.
+      .filter(({ box }) => boxArea(box) > 0)
+  );
+}
+
+/** The last of `views` may be the whole picture, after its tiles. */
+export function selectFromTiles(
+  views: readonly TileCandidates[],
+  image: Size,
+  classCount: number,
+  settings: NmsSettings,
+): ScoredBox[] {
+  const tiles = views.map(({ region, ...candidates }): View => {
+    const { source, resized } = candidates.letterbox;
+    const found = selectBoxes(candidates, classCount, settings).map(({ box, ...rest }) => ({
+      box: box.map((edge, side) => edge + region[side % 2]) as Box,
+      ...rest,
+    }));
+    return { region, pixel: Math.max(source.width / resized.width, source.height / resized.height), found };
+  });
+  if (tiles.length === 1) return tiles[0].found;
+  const whole = boxArea(tiles.at(-1)!.region) === image.width * image.height ? tiles.pop() : undefined;
+  const merged = mergeViews(tiles, whole, image, overlapLimits(settings));
+  return merged.filter(({ score }) => score > settings.scoreThreshold);
 }

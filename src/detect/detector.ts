@@ -11,9 +11,15 @@ import {
   signalRule,
 } from '../support/options.js';
 import { checkWeights } from '../weights/model-weights.js';
-import { BoxFinder, type Search } from './box-finder.js';
+import {
+  BoxFinder,
+  type Candidates,
+  type Search,
+  selectBoxes,
+  selectFromTiles,
+  type TileCandidates,
+} from './box-finder.js';
 import { type Frame, frameOf, framePixels, type Framing } from './frames.js';
-import { type Candidates, selectBoxes, selectFromTiles, type TileCandidates } from './scan.js';
 import { finderOptions, selectionOptions, withSelection } from './settings.js';
 import { type ImageSource, isTensor, pictureOf, tensorPixels } from './sources.js';
 import { cropImage, planTiles, tileOptions } from './tiles.js';

@@ -1,16 +1,25 @@
 import type { Size } from '../boxes/box.js';
 import { classColour } from '../data/image.js';
 import { clamp } from '../support/numbers.js';
+import { option, type OptionsOf, readSome, type SettingsOf } from '../support/options.js';
 import { element, escape, printable, shorten, widthInEms } from '../support/text.js';
 import type { Detection } from './detector.js';
 
-/** How detections are drawn. */
-export interface DrawOptions {
-  /** Writes each box's class and score above it. Default true. */
-  labels?: boolean;
-  /** In the drawing's pixels. Lines are an eighth of it. Default: to suit the drawing and the boxes. */
-  fontSize?: number;
-}
+export const drawOptions = {
+  labels: option.boolean().default(true).help("Writes each box's class and score above it."),
+  fontSize: option
+    .nonNegative()
+    .optional()
+    .help("In the drawing's pixels. Lines are an eighth of it. Unset, it suits the drawing and the boxes."),
+};
+
+/**
+ * How detections are drawn.
+ * @interface
+ */
+export type DrawOptions = OptionsOf<typeof drawOptions>;
+
+type DrawSettings = SettingsOf<typeof drawOptions>;
 
 interface Rectangle extends Size {
   x: number;
@@ -30,11 +39,11 @@ function layOut(
   detections: readonly Detection[],
   size: Size,
   scale: number,
-  options: DrawOptions,
+  settings: DrawSettings,
 ): { fontSize: number; marks: Mark[] } {
   const widths = detections.map(({ box }) => scale * (box[2] - box[0])).sort((a, b) => a - b);
   const suiting = Math.min(Math.max(size.width, size.height) / 45, (widths[widths.length >> 1] ?? 0) / 6);
-  const { labels = true, fontSize = Math.max(11, Math.round(suiting)) } = options;
+  const { labels, fontSize = Math.max(11, Math.round(suiting)) } = settings;
   const marks = detections
     .toSorted((a, b) => a.score - b.score)
     .map(({ box, classId, label, score }): Mark => {
@@ -57,7 +66,12 @@ export function drawDetections(
   detections: readonly Detection[],
   { scale = 1, ...options }: DrawOptions & { scale?: number } = {},
 ): void {
-  const { fontSize, marks } = layOut(detections, context.canvas, scale, options);
+  const { fontSize, marks } = layOut(
+    detections,
+    context.canvas,
+    scale,
+    readSome<DrawSettings>('drawDetections', options, drawOptions),
+  );
   context.save();
   Object.assign(context, {
     font: `${fontSize}px sans-serif`,
@@ -82,7 +96,12 @@ export function detectionsToSvg(
   { width, height }: Size,
   options: DrawOptions = {},
 ): string {
-  const { fontSize, marks } = layOut(detections, { width, height }, 1, options);
+  const { fontSize, marks } = layOut(
+    detections,
+    { width, height },
+    1,
+    readSome<DrawSettings>('writeImage', options, drawOptions),
+  );
   const drawTag = ({ text, ...area }: NonNullable<Mark['tag']>, fill: string): string =>
     element('rect', { ...area, fill }) +
     element('text', { x: area.x + fontSize / 4, y: area.y + 1.05 * fontSize }, escape(text));

@@ -3,7 +3,7 @@ import { type Box, type ScoredBox, shareIn, type Size } from '../boxes/box.js';
 import { type OverlapLimits, suppress } from '../boxes/nms.js';
 import { groupBy } from '../support/collections.js';
 import { largest, sum } from '../support/numbers.js';
-import { type Cluster, clusterSightings, type Sighting, type View } from './tile-clusters.js';
+import { type Cluster, clusterDetections, type View,type ViewDetection } from './tile-clusters.js';
 
 /** The share of its score that a piece keeps if no view completes it. */
 const PIECE_WEIGHT = 0.5;
@@ -11,9 +11,9 @@ const PIECE_WEIGHT = 0.5;
 /** A view that holds little of an object says little about it. */
 const weightOf = (box: Box, { region }: View): number => shareIn(box, region) ** 2;
 
-/** The weighted median of where some sightings put an edge. Unlike a mean, it ignores a stray box of another object. */
-function medianEdge(sightings: readonly Sighting[], side: number, object: Box): number | undefined {
-  const sorted = sightings.toSorted((a, b) => a.box[side] - b.box[side]);
+/** The weighted median of where some detections put an edge. Unlike a mean, it ignores a stray box of another object. */
+function medianEdge(detections: readonly ViewDetection[], side: number, object: Box): number | undefined {
+  const sorted = detections.toSorted((a, b) => a.box[side] - b.box[side]);
   const weights = sorted.map(({ score, view }) => score * weightOf(object, view));
   let rest = sum(weights) / 2;
   return sorted.find((_, index) => weights[index] > 0 && (rest -= weights[index]) <= 0)?.box[side];
@@ -38,7 +38,7 @@ function votedBoxes(cluster: Cluster): ScoredBox[] {
   const bestLook = largest(finders.map(weigh));
   const voters = new Set([...finders, ...tiles.filter((view) => weigh(view) >= bestLook - 1e-9)]);
   const isPiece = extent.cut.includes(true);
-  // The tile beside it has given all that it found there to other objects, so this is a sliver of one of them.
+  // A tile with as good a view saw no such object, so this piece belongs to a neighbouring one.
   if (isPiece && voters.size > finders.length) return [];
   const scale = (isPiece ? PIECE_WEIGHT : 1) / sum([...voters].map(weigh));
   return [...groupBy(members, ({ classId }) => classId)].map(([classId, votes]) => ({
@@ -55,7 +55,7 @@ export function mergeViews(
   image: Size,
   limits: OverlapLimits,
 ): ScoredBox[] {
-  const voted = clusterSightings(tiles, whole, image).flatMap(votedBoxes);
+  const voted = clusterDetections(tiles, whole, image).flatMap(votedBoxes);
   return suppress(
     voted.sort((a, b) => b.score - a.score),
     limits,

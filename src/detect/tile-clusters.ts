@@ -1,6 +1,6 @@
-// Sorts what overlapping views saw by object. IoU alone would not do: a tile sees only a piece of an object on its edge,
+// Groups the boxes of overlapping views by object. IoU alone would not do: a tile sees only a piece of an object on its edge,
 // and a piece overlaps the whole too little. So boxes are compared only where both views could see. Each object grows
-// from its best sighting, and takes the best match from every other view of it.
+// from its best detection, and takes the best match from every other view of it.
 import { type Box, clipBox, iou, longerSide, type ScoredBox, shareIn, type Size } from '../boxes/box.js';
 import { BoxGrid } from '../boxes/box-grid.js';
 import { SAME_OBJECT_IOU } from '../boxes/nms.js';
@@ -23,13 +23,14 @@ interface Extent extends Pick<View, 'region' | 'pixel'> {
   cut: boolean[];
 }
 
-export interface Sighting extends ScoredBox, Extent {
+/** One view's box of an object, or of a piece of it. */
+export interface ViewDetection extends ScoredBox, Extent {
   view: View;
 }
 
 /** The IoU, in the region that two views share, above which they saw the same object. */
 const AGREEMENT = 0.6;
-/** A sighting with less than this share of the first one's score may vote, but not enlarge the object. */
+/** A detection with less than this share of the first one's score may vote, but not enlarge the object. */
 const MIN_SCORE_TO_EXTEND = 0.1;
 
 /** Positive if `a` is further out than `b` on a box's side. */
@@ -37,7 +38,7 @@ const beyond = (a: number, b: number, side: number): number => (side < 2 ? b - a
 const lengthAlong = (box: Box, side: number): number => box[2 + (side % 2)] - box[side % 2];
 const padded = (box: Box, by: number): Box => [box[0] - by, box[1] - by, box[2] + by, box[3] + by];
 
-function sightingsOf(view: View, { width, height }: Size): Sighting[] {
+function detectionsOf(view: View, { width, height }: Size): ViewDetection[] {
   const { region, pixel } = view;
   const border = [0, 0, width, height];
   const isCut = (edge: number, side: number): boolean =>
@@ -46,7 +47,7 @@ function sightingsOf(view: View, { width, height }: Size): Sighting[] {
 }
 
 /** Whole boxes come before pieces, and slivers last. */
-function priority({ score, cut, box, region }: Sighting): number {
+function priority({ score, cut, box, region }: ViewDetection): number {
   const depth = (axis: number): number =>
     cut[axis] || cut[axis + 2] ? lengthAlong(box, axis) / lengthAlong(region, axis) : 1;
   return score * depth(0) * depth(1);
@@ -60,7 +61,7 @@ function agreement(a: Extent, b: Extent): number {
 }
 
 /** Takes each cut edge from a view that saw further on that side. */
-function extend(extent: Extent, { box, region, cut, pixel }: Sighting): void {
+function extend(extent: Extent, { box, region, cut, pixel }: ViewDetection): void {
   for (const side of [0, 1, 2, 3]) {
     if (!extent.cut[side] || beyond(region[side], extent.region[side], side) <= 0) continue;
     [extent.box[side], extent.region[side], extent.cut[side]] = [box[side], region[side], cut[side]];
@@ -71,12 +72,12 @@ function extend(extent: Extent, { box, region, cut, pixel }: Sighting): void {
 /** One object, and all that the views said of it. */
 export interface Cluster {
   extent: Extent;
-  members: Sighting[];
+  members: ViewDetection[];
   /** The tiles that reach it, whether they found it or not. */
   tiles: View[];
 }
 
-export function clusterSightings(tiles: readonly View[], whole: View | undefined, image: Size): Cluster[] {
+export function clusterDetections(tiles: readonly View[], whole: View | undefined, image: Size): Cluster[] {
   const viewGrid = new BoxGrid<View>([{ box: tiles[0].region }]);
   for (const tile of tiles) viewGrid.add(tile.region, tile);
   // The whole picture is there for large objects. Small ones blur into each other in it.
@@ -84,29 +85,29 @@ export function clusterSightings(tiles: readonly View[], whole: View | undefined
     !viewGrid.some(box, ({ region }) => shareIn(box, region) === 1 && longerSide(box) < longerSide(region) / 2);
   const overview = whole ? [{ ...whole, found: whole.found.filter(needsWholeView) }] : [];
 
-  const sightings = [...tiles, ...overview].flatMap((view) => sightingsOf(view, image));
-  const free = new Set(sightings.sort((a, b) => priority(b) - priority(a)));
-  const grids = new Map<View, BoxGrid<Sighting>>();
-  for (const [view, own] of groupBy(sightings, ({ view }) => view)) {
-    const grid = new BoxGrid<Sighting>(own);
-    for (const sighting of own) grid.add(sighting.box, sighting);
+  const detections = [...tiles, ...overview].flatMap((view) => detectionsOf(view, image));
+  const free = new Set(detections.sort((a, b) => priority(b) - priority(a)));
+  const grids = new Map<View, BoxGrid<ViewDetection>>();
+  for (const [view, own] of groupBy(detections, ({ view }) => view)) {
+    const grid = new BoxGrid<ViewDetection>(own);
+    for (const detection of own) grid.add(detection.box, detection);
     grids.set(view, grid);
   }
-  const freeNear = (view: View, box: Box): Sighting[] =>
+  const freeNear = (view: View, box: Box): ViewDetection[] =>
     grids
       .get(view)
       ?.near(clipBox(box, view.region))
-      .filter((sighting) => free.has(sighting)) ?? [];
+      .filter((detection) => free.has(detection)) ?? [];
 
-  /** A sighting, and its view's guesses of other classes for the same box. */
-  function take(first: Sighting): Sighting[] {
+  /** A detection, and its view's guesses of other classes for the same box. */
+  function take(first: ViewDetection): ViewDetection[] {
     const alike = freeNear(first.view, first.box).filter(({ box }) => iou(box, first.box) > SAME_OBJECT_IOU);
     const taken = [...groupBy([first, ...alike], ({ classId }) => classId).values()].map(([best]) => best);
-    for (const sighting of taken) free.delete(sighting);
+    for (const detection of taken) free.delete(detection);
     return taken;
   }
 
-  function grow(seed: Sighting): Cluster {
+  function grow(seed: ViewDetection): Cluster {
     const extent: Extent = { box: [...seed.box], region: [...seed.region], cut: [...seed.cut], pixel: seed.pixel };
     const members = [take(seed)];
     const asked = new Set([seed.view]);
@@ -116,9 +117,9 @@ export function clusterSightings(tiles: readonly View[], whole: View | undefined
       const view = bestOf(views, ({ region }) => shareIn(reach, region));
       if (!view) return { extent, members: members.flat(), tiles: [...asked].filter((one) => one !== overview[0]) };
       asked.add(view);
-      const match = bestOf(freeNear(view, reach), (sighting) => {
-        const value = agreement(extent, sighting);
-        return value > AGREEMENT ? value ** 4 * sighting.score * (sighting.classId === seed.classId ? 2 : 1) : 0;
+      const match = bestOf(freeNear(view, reach), (detection) => {
+        const value = agreement(extent, detection);
+        return value > AGREEMENT ? value ** 4 * detection.score * (detection.classId === seed.classId ? 2 : 1) : 0;
       });
       if (!match) continue;
       members.push(take(match));
@@ -126,7 +127,7 @@ export function clusterSightings(tiles: readonly View[], whole: View | undefined
     }
   }
 
-  // A set's iterator passes over what is deleted before it gets there.
+  // `grow` deletes what it takes from `free`, so each detection that is reached starts a new object.
   return Array.from(free, grow);
 }
 

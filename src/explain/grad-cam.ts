@@ -101,6 +101,9 @@ export async function gradCam(
       .map((layer) => [layer.name, layer]),
   );
   const settings = resolveOptions('gradCam', options, gradCamOptions, { info, layerNames: [...named.keys()] });
+  const classIds = classIdRule(info);
+  if (settings.detection && !classIds.accepts(settings.detection.classId))
+    throw new OptionError(`gradCam: the detection's classId must be ${classIds.allowed}.`);
   const layers = settings.layer
     ? [named.get(settings.layer)!]
     : [...new Set(headsOf(model).map((head) => inputLayersOf(head)[0]))];

@@ -122,6 +122,8 @@ describeBackends(['wasm', 'tensorflow', 'webgpu'], (backend) => {
       await expect(
         gradCam(model, image, { imageSize, detection: { box: [0, 0, 0.1, 30], classId: 0 } }),
       ).rejects.toThrow('no such box');
+      const detection = { box: [0, 0, 9, 9], classId: 99 };
+      await expect(gradCam(model, image, { detection })).rejects.toThrow("the detection's classId must be");
     });
   });
 });

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { studyOptions } from '../../src/ablation/study-jobs.js';
 import { exportOnnxOptions } from '../../src/compile/export-onnx.js';
 import { detectOptions, detectorOptions } from '../../src/detect/detector.js';
+import { drawOptions } from '../../src/detect/drawing.js';
 import { gradCamOptions } from '../../src/explain/grad-cam.js';
 import { attentionMapsOptions } from '../../src/explain/learned-gates.js';
 import { bootstrapOptions } from '../../src/metrics/bootstrap.js';
@@ -20,6 +21,7 @@ const TABLES = [
   ['createDetector', detectorOptions, 'docs/deployment.md'],
   ['detect', detectOptions, ['docs/deployment.md', 'docs/field.md']],
   ['exportOnnx', exportOnnxOptions, 'docs/deployment.md'],
+  ['drawDetections', drawOptions, 'docs/field.md'],
   ['gradCam', gradCamOptions, 'docs/field.md'],
   ['attentionMaps', attentionMapsOptions, 'docs/field.md'],
   ['evaluate', evaluateOptions, ['docs/training.md', 'docs/deployment.md', 'docs/metrics.md']],

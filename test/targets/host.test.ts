@@ -18,6 +18,7 @@ import { largestDifference, largestMagnitude } from '../support/tensors.js';
 const STEPS = [
   ...ACTIVATIONS.map((activation) => (x) => ops.activate(x, activation)),
   (x) => softmax.apply([x]),
+  (x) => times(ops.slice(x, 0, 1), ops.activate(x, 'sigmoid')),
   (x) => minus(x, ops.mean(x, 'channels')),
   (x) => times(ops.max(x, 'channels'), ops.activate(x, 'tanh')),
   (x) => over(x, sqrt.apply([plus(sum.apply([times(x, x)], { axes: [3] }), 1)])),

@@ -2,7 +2,7 @@
 // docs/results.md has the measurements behind them. Other recipes override them, in recipes.ts.
 import { sidesRule } from '../../boxes/box.js';
 import { augmentationOptions } from '../../data/augment.js';
-import { lossOptions } from '../../heads/anchor/settings.js';
+import { lossOptions } from '../../heads/index.js';
 import { PROTOCOL_NAMES } from '../../metrics/protocols.js';
 import { type DetectorInfo, imageSizeRule } from '../../models/detector-info.js';
 import { currentHost } from '../../support/host.js';
