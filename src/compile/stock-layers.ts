@@ -14,6 +14,7 @@ import { maxPool, type PoolAttributes } from '../graph/primitives/sampling.js';
 import { variableFeature } from '../graph/primitives/sources.js';
 import { Unsupported } from '../graph/program.js';
 import { NO_PADDING, type Padding, samePadding } from '../graph/windows.js';
+import { type Role, weightsWith } from '../models/manifest.js';
 
 const ACTIVATIONS: Record<string, Activation | undefined> = {
   linear: 'linear',
@@ -37,11 +38,9 @@ export class StockLayer {
     if (this.config.dataFormat === 'channelsFirst') throw new Unsupported('its channels come first');
   }
 
-  /** Those of the named weights that the layer has. */
-  weights(...names: string[]): Feature[] {
-    return names
-      .flatMap((name) => this.layer.weights.filter(({ originalName }) => originalName.split('/').at(-1) === name))
-      .map(variableFeature);
+  /** The weights that the layer has in these roles, in this order. */
+  weights(...roles: Role[]): Feature[] {
+    return roles.flatMap((wanted) => weightsWith(this.layer, (role) => role === wanted)).map(variableFeature);
   }
 
   /** The one value of an option that may be given for each axis. */
@@ -110,11 +109,11 @@ export const stockLowerings: Record<string, Lowering | undefined> = {
   ZeroPadding2D: ({ config }, [x]) => identityConv(x, config.padding as unknown as Padding),
   Dense: (layer, [x]) => layer.activate(pointwise(x, layer.weights('kernel', 'bias'))),
   Conv2D: (layer, [x]) => layer.activate(convolve(layer, x, layer.weights('kernel', 'bias'), false)),
-  DepthwiseConv2D: (layer, [x]) => layer.activate(convolve(layer, x, layer.weights('depthwise_kernel', 'bias'), true)),
+  DepthwiseConv2D: (layer, [x]) => layer.activate(convolve(layer, x, layer.weights('depthwiseKernel', 'bias'), true)),
 
   SeparableConv2D(layer, [x]) {
-    const spread = convolve(layer, x, layer.weights('depthwise_kernel'), true);
-    return layer.activate(pointwise(spread, layer.weights('pointwise_kernel', 'bias')));
+    const spread = convolve(layer, x, layer.weights('depthwiseKernel'), true);
+    return layer.activate(pointwise(spread, layer.weights('pointwiseKernel', 'bias')));
   },
 
   Concatenate(layer, inputs) {
@@ -124,7 +123,7 @@ export const stockLowerings: Record<string, Lowering | undefined> = {
 
   BatchNormalization(layer, [x]) {
     requireChannelAxis(layer);
-    const weights = layer.weights('gamma', 'beta', 'moving_mean', 'moving_variance');
+    const weights = layer.weights('scale', 'offset', 'mean', 'variance');
     if (weights.length < 4) throw new Unsupported('it has no scale or no offset');
     const { epsilon, momentum } = layer.config as Record<string, number>;
     return batchNorm.apply([x, ...weights], { epsilon, momentum: 1 - momentum, unbiased: false });

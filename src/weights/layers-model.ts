@@ -1,5 +1,6 @@
 // Loads TensorFlow.js's own format, with the checks that `tf.loadLayersModel` lacks.
 import * as tf from '@tensorflow/tfjs';
+import { weightsWith } from '../models/manifest.js';
 import { metadataIn } from '../models/metadata.js';
 import { registerLayers } from '../models/register.js';
 import { joinBytes } from '../support/bytes.js';
@@ -8,7 +9,7 @@ import { product, sum } from '../support/numbers.js';
 import { isCount } from './arrays.js';
 import { checkHash, HASH_KEY, OUR_WEIGHTS_FILE } from './integrity.js';
 import { migrate } from './migrate.js';
-import { checkFinite, readValues, type WeightValues } from './model-weights.js';
+import { checkFinite, readValues } from './model-weights.js';
 import { checkTopology } from './topology.js';
 
 type Spec = tf.io.WeightsManifestEntry;
@@ -25,9 +26,10 @@ function checkLength(holder: string, specs: readonly Spec[], length: number): vo
 }
 
 /** Finds damage in a file that has no hash: values that are not finite, or the zeros that a failed copy leaves. */
-function checkValues(values: WeightValues): void {
+async function checkValues(model: tf.LayersModel): Promise<void> {
+  const values = await readValues(model.weights);
   checkFinite(values, (name) => `its values for ${name} are not finite`);
-  const hasVariances = [...values.keys()].some(({ originalName }) => originalName.endsWith('moving_variance'));
+  const hasVariances = weightsWith(model, (role) => role === 'variance').length > 0;
   if (hasVariances && [...values.values()].every((array) => array.every((value) => value === 0)))
     throw new FileError('its weights have been overwritten with zeros');
 }
@@ -42,7 +44,7 @@ export async function fromArtifacts(artifacts: tf.io.ModelArtifacts): Promise<tf
   registerLayers();
   const model = await tf.loadLayersModel(tf.io.fromMemory(artifacts));
   try {
-    checkValues(await readValues(model.weights));
+    await checkValues(model);
     await migrate(model);
     return model;
   } catch (error) {
