@@ -36,10 +36,29 @@ function importRule(folder, index) {
       message: 'Only node/ may depend on Node.',
     });
   }
+  if (index > FOLDERS.indexOf('targets') && folder !== 'node')
+    patterns.push({
+      regex: '/targets/(tensorflow|wasm|webgl|webgpu)/',
+      message: 'Reach a backend through currentTarget().',
+    });
   if (index < FOLDERS.indexOf('graph'))
     patterns.push({ regex: '^@tensorflow/', message: 'The metrics must work without TensorFlow.js.' });
   return { files: [`src/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
 }
+
+const FORBIDDEN = [
+  {
+    selector:
+      'CallExpression:matches([callee.object.name=/^(Math|String)$/], [callee.property.name=/^(push|unshift|splice)$/], [callee.name="element"]) > SpreadElement',
+    message: 'A long list overflows the stack as arguments. Use largest, smallest or a loop, or pass the list.',
+  },
+  { selector: 'NewExpression[callee.name="Error"]', message: 'Throw a class of support/errors.ts.' },
+];
+
+const BACKEND_TEST = {
+  selector: ':matches(BinaryExpression, SwitchCase) > Literal[value=/^(cpu|tensorflow|wasm|webgl|webgpu)$/]',
+  message: "Only targets/ may test a backend's name.",
+};
 
 export default typescript.config(
   { ignores: ['api', 'dist', 'runs', '.cache'] },
@@ -57,14 +76,15 @@ export default typescript.config(
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-floating-promises': 'error',
       '@typescript-eslint/no-import-type-side-effects': 'error',
-      'no-restricted-syntax': [
-        'error',
-        {
-          selector:
-            'CallExpression:matches([callee.object.name=/^(Math|String)$/], [callee.property.name=/^(push|unshift|splice)$/], [callee.name="element"]) > SpreadElement',
-          message: 'A long list overflows the stack as arguments. Use largest, smallest or a loop, or pass the list.',
-        },
-      ],
+      'no-restricted-syntax': ['error', ...FORBIDDEN, BACKEND_TEST],
+    },
+  },
+  { files: ['src/targets/**'], rules: { 'no-restricted-syntax': ['error', ...FORBIDDEN] } },
+  {
+    files: ['src/**'],
+    ignores: ['src/graph/tfjs-core.ts'],
+    rules: {
+      'no-restricted-properties': ['error', { object: 'tf', property: 'engine', message: 'Use graph/tfjs-core.ts.' }],
     },
   },
   { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
