@@ -3,9 +3,15 @@
 import ts from 'typescript';
 
 /** The first argument of each method in a chain such as `option.integer().default(1).help('…')`. */
-function chainOf(node) {
+function chainOf(checker, node) {
+  if (ts.isIdentifier(node)) {
+    const symbol = checker.getSymbolAtLocation(node);
+    const declared = symbol && symbol.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol;
+    const start = declared?.valueDeclaration?.initializer;
+    return start ? chainOf(checker, start) : {};
+  }
   if (!ts.isCallExpression(node) || !ts.isPropertyAccessExpression(node.expression)) return {};
-  return { ...chainOf(node.expression.expression), [node.expression.name.text]: node.arguments[0] };
+  return { ...chainOf(checker, node.expression.expression), [node.expression.name.text]: node.arguments[0] };
 }
 
 function defaultOf(checker, chain) {
@@ -19,7 +25,7 @@ function defaultOf(checker, chain) {
 /** The comment for a property that is an option's declaration, or that is derived from one. */
 function commentOf(checker, property) {
   const declaration = property.declarations?.find(ts.isPropertyAssignment);
-  const chain = declaration ? chainOf(declaration.initializer) : {};
+  const chain = declaration ? chainOf(checker, declaration.initializer) : {};
   if (!chain.help?.text) return undefined;
   const shown = defaultOf(checker, chain);
   return shown ? `${chain.help.text} Default: ${shown}.` : chain.help.text;

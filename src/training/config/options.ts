@@ -1,10 +1,9 @@
 // The options of `train`. The defaults here are for a few hundred images and a few thousand steps, and
 // docs/results.md has the measurements behind them. Other recipes override them, in recipes.ts.
-import { sidesRule } from '../../boxes/box.js';
 import { augmentationOptions } from '../../data/augment.js';
 import { lossOptions } from '../../heads/index.js';
 import { PROTOCOL_NAMES } from '../../metrics/protocols.js';
-import { type DetectorInfo, imageSizeRule } from '../../models/detector-info.js';
+import { imageSizeOption } from '../../models/detector-info.js';
 import { currentHost } from '../../support/host.js';
 import { option, optionGroup, type OptionsOf, Rule, signalRule } from '../../support/options.js';
 import { randomSeed } from '../../support/random.js';
@@ -24,12 +23,7 @@ const layerPatterns = new Rule<readonly (string | RegExp)[]>(
 /** The options whose defaults a recipe can override. */
 export const recipeOptions = {
   epochs: option.integer().default(100).help("How many passes to make over the data. The 'paper' recipe has 200."),
-  imageSize: sidesRule(option.integer())
-    .resolvedBy(
-      'the size that the model was last trained at, or 640 for a new one',
-      ({ info }: { info: DetectorInfo }) => imageSizeRule(info),
-    )
-    .help("A side, or [height, width], in multiples of the model's largest stride."),
+  imageSize: imageSizeOption.help("A side, or [height, width], in multiples of the model's largest stride."),
   batchSize: option.integer().default(10).help('How many images each step takes.'),
   accumulation: option.integer().default(1).help("How many batches' gradients are summed for each update."),
   optimizer: option.oneOf(OPTIMIZERS).default('muon').help("The update rule. 'sgd' uses Nesterov momentum."),
