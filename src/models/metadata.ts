@@ -14,6 +14,8 @@ export interface ModelMetadata {
   imageSize?: ImageSize | 'unknown';
   /** What `createModel` was given, with the defaults that act filled in, and 'custom' for a function. */
   spec?: Record<string, unknown>;
+  /** Present if the weights were learned elsewhere. It names those that a transfer left as they were, or worked out. */
+  pretrained?: { fresh: string[]; adapted: string[] };
 }
 
 /** Picks our entry out of a model's user-defined metadata. */

@@ -4,6 +4,7 @@ import { isHead } from '../../heads/index.js';
 import { isAttention } from '../../models/attention.js';
 import { manifestOf, type WeightEntry } from '../../models/manifest.js';
 import { range, sum } from '../../support/numbers.js';
+import { officialKey } from './keys.js';
 
 type Layer = tf.layers.Layer;
 
@@ -16,18 +17,8 @@ const SPPCSPC: Record<string, string> = {
   post3x3: 'cv6',
   out: 'cv7',
 };
-const PARTS: Record<string, string> = {
-  primary: 'cv1',
-  cheap: 'cv2',
-  kernel: 'weight',
-  depthwise_kernel: 'weight',
-  gamma: 'weight',
-  beta: 'bias',
-  moving_mean: 'running_mean',
-  moving_variance: 'running_var',
-};
 
-const translate = (parts: string[]): string => parts.map((part) => PARTS[part] ?? part).join('.');
+const translate = (parts: string[]): string => officialKey(parts.join('/'));
 
 /** The nodes that a layer spans, by our names for its parts. Null stands for a whole layer, a pool or a concat. */
 function nodesOf(layer: Layer): (string | null)[] {
@@ -58,7 +49,7 @@ function nameOf(layer: Layer, path: string[], node: number): string {
     case 'DetectionSPPCSPC':
       return `model.${node}.${SPPCSPC[part]}.${translate(rest)}`;
     case 'DetectionRepConv':
-      return `model.${node}.rbr_${part === 'branch3x3' ? 'dense' : '1x1'}.${Number(rest[0] === 'bn')}.${PARTS[rest[1]]}`;
+      return `model.${node}.rbr_${part === 'branch3x3' ? 'dense' : '1x1'}.${Number(rest[0] === 'bn')}.${officialKey(rest[1])}`;
     case 'DetectionHead':
       if (part === 'conv') return `model.${node}.m.${level}.${translate(rest)}`;
       return `model.${node}.${part === 'implicit_add' ? 'ia' : 'im'}.${level}.implicit`;

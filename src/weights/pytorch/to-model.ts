@@ -84,7 +84,7 @@ export function modelFromTorch(torch: TorchModel): tf.LayersModel {
     writeValues(valuesFor(names, tensors));
     const absent = new Set([...names].flatMap(([{ weight }, name]) => (tensors.has(name) ? [] : weight)));
     recordFolded(model, ({ variance }) => absent.has(variance));
-    updateMetadata(model, { imageSize: torch.imageSize ?? assumedSize(spec) });
+    updateMetadata(model, { imageSize: torch.imageSize ?? assumedSize(spec), pretrained: { fresh: [], adapted: [] } });
     return model;
   } catch (error) {
     model.dispose();

@@ -19,6 +19,11 @@ export class WeightAssignments {
     return { shape, values: this.results.get(name)?.values ?? values };
   }
 
+  /** The target's weights with an outcome, or with none yet. */
+  namesWith(outcome: 'copied' | 'adapted' | undefined): string[] {
+    return [...this.target.keys()].filter((name) => this.results.get(name)?.outcome === outcome);
+  }
+
   /** A weight of the source, which then counts as used. */
   take(name: string): HostTensor {
     this.unused.delete(name);

@@ -53,8 +53,10 @@ function checkMostIsFilled(body: readonly tf.LayerVariable[], assignments: Weigh
 
 /** What is known of the source's weights holds for the target's now. */
 function passRecordsOn(source: tf.LayersModel, target: tf.LayersModel, assignments: WeightAssignments): void {
+  // Only learned weights have a size.
   const { imageSize } = readMetadata(source);
-  if (imageSize) updateMetadata(target, { imageSize });
+  const pretrained = { fresh: assignments.namesWith(undefined), adapted: assignments.namesWith('adapted') };
+  if (imageSize) updateMetadata(target, { imageSize, pretrained });
   const theirs = new Set([...foldedVariances(source)].map(({ originalName }) => originalName));
   const ours = foldedVariances(target);
   recordFolded(target, ({ variance }) => {
@@ -85,12 +87,10 @@ export async function transferWeights(source: tf.LayersModel, target: tf.LayersM
   const filled = target.weights.filter(({ originalName }) => assignments.results.has(originalName));
   writeValues(new Map(filled.map((weight) => [weight, assignments.current(weight.originalName).values])));
   passRecordsOn(source, target, assignments);
-  const namesWith = (outcome?: string): string[] =>
-    [...assignments.target.keys()].filter((name) => assignments.results.get(name)?.outcome === outcome);
   return {
-    copied: namesWith('copied'),
-    adapted: namesWith('adapted'),
-    fresh: namesWith(undefined),
+    copied: assignments.namesWith('copied'),
+    adapted: assignments.namesWith('adapted'),
+    fresh: assignments.namesWith(undefined),
     unused: [...assignments.unused],
     differences,
   };
