@@ -6,6 +6,7 @@
 import './models/register.js';
 
 export { bifpn, type BiFPNArgs } from './layers/fusion/bifpn.js';
+export { C2PSA, c2psa, type C2PSAArgs } from './layers/attention/c2psa.js';
 export { CBAM, cbam, type CBAMArgs } from './layers/attention/cbam.js';
 export { ConvBnAct, convBnAct, type ConvBnActArgs } from './layers/conv/conv-bn-act.js';
 export { CoordAttention, coordAttention, type CoordAttentionArgs } from './layers/attention/coord-attention.js';

@@ -5,9 +5,11 @@
 import type { Axis, Dim, Feature } from './feature.js';
 import { activated, type Activation } from './primitives/activations.js';
 import { plus, times } from './primitives/arithmetic.js';
+import { attention as attend } from './primitives/attention.js';
 import * as layout from './primitives/layout.js';
 import * as reductions from './primitives/reductions.js';
 import * as sampling from './primitives/sampling.js';
+import { stopGradient as stop } from './primitives/stop-gradient.js';
 
 export { avgPool } from './primitives/avg-pool.js';
 
@@ -71,4 +73,14 @@ export function resize(x: Feature, height: Dim, width: Dim): Feature {
 /** Gives each image's values a new shape without moving them. */
 export function reshape(x: Feature, height: Dim, width: Dim, channels: number): Feature {
   return layout.reshaped(x, [x.shape[0], height, width, channels]);
+}
+
+/** One head of attention: each position gets the mean of all positions' values, weighted by softmax(query · key / √width). */
+export function attention(queries: Feature, keys: Feature, values: Feature): Feature {
+  return attend.apply([queries, keys, values]);
+}
+
+/** The same values, through which no gradient passes. */
+export function stopGradient(x: Feature): Feature {
+  return stop.apply([x]);
 }

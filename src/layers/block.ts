@@ -1,7 +1,9 @@
 import * as tf from '@tensorflow/tfjs';
 import { type Feature, showShape } from '../graph/feature.js';
 import { withBatchStatistics } from '../graph/passes/batch-statistics.js';
+import { on, rewrite } from '../graph/passes/rewrite.js';
 import { inputFeature, variableFeature } from '../graph/primitives/sources.js';
+import { stopGradient } from '../graph/primitives/stop-gradient.js';
 import { getOrInsert } from '../support/collections.js';
 import { messageOf, OptionError } from '../support/errors.js';
 import { product } from '../support/numbers.js';
@@ -216,7 +218,11 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     return [...this.trace(shapeList(inputShape).map(inputFeature)).shape];
   }
 
-  override call(inputs: tf.Tensor | tf.Tensor[], kwargs?: { training?: boolean }): tf.Tensor {
+  /** With `ignoreStopGradient`, gradients pass through `ops.stopGradient`, as a heat map needs them to. */
+  override call(
+    inputs: tf.Tensor | tf.Tensor[],
+    kwargs?: { training?: boolean; ignoreStopGradient?: boolean },
+  ): tf.Tensor {
     const tensors = [inputs].flat();
     const other = tensors.find((tensor) => tensor.dtype !== 'float32');
     if (other) throw this.error(`inputs must be float32, but one is ${other.dtype}`);
@@ -225,14 +231,17 @@ export abstract class Block<Args extends BlockArgs = BlockArgs> extends tf.layer
     const shapes = tensors.map(({ shape }) => shape);
     const key = JSON.stringify([
       shapes,
+      kwargs?.ignoreStopGradient,
       training && [...this.variables.values()].map(({ variable }) => variable.trainable),
     ]);
     if (!this.functions.has(key) && this.functions.size === MAX_FUNCTIONS) this.functions.clear();
     return getOrInsert(this.functions, key, () => {
       const inputs = shapes.map(inputFeature);
+      const traced = [this.trace(inputs)];
+      const outputs = kwargs?.ignoreStopGradient ? rewrite(traced, [on(stopGradient, ({ inputs: [x] }) => x)]) : traced;
       return differentiable({
         inputs,
-        ...withBatchStatistics([this.trace(inputs)], ({ trainable }) => training && trainable),
+        ...withBatchStatistics(outputs, ({ trainable }) => training && trainable),
       });
     })(tensors);
   }

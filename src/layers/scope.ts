@@ -25,9 +25,11 @@ export interface WeightDeclaration {
 
 /** The settings of a scope's convolutions. By default they have stride 1, and no bias, batch norm or activation. */
 export interface ConvSettings {
-  /** Odd. Default 1. */
+  /** Odd, unless `padding` is given. Default 1. */
   kernelSize?: number | readonly [height: number, width: number];
   strides?: number;
+  /** The zeros on every side. Default: half the kernel, rounded down. */
+  padding?: number;
   /** `true` adds a bias. A function adds one, and its result to each channel's starting value. */
   bias?: boolean | ((channel: number) => number);
   /** Adds a batch norm, whose weights live in the given scope. */
@@ -35,9 +37,13 @@ export interface ConvSettings {
   activation?: Activation;
 }
 
+/** An even kernel has no centre, so its padding has to be stated. */
+export const kernelSideRule = (settings?: { padding?: number }): Rule<number> =>
+  settings?.padding == null ? option.odd() : option.integer();
+
 const convRules = {
-  kernelSize: option.odd().or(option.list(option.odd(), 2)).default(1),
   strides: option.integer().default(1),
+  padding: option.integer(0).optional(),
   bias: option.boolean().or(option.function<(channel: number) => number>()).default(false),
   batchNorm: new Rule<Scope>('a scope', (value) => typeof Object(value).batchNorm === 'function').optional(),
   activation: option.oneOf(ACTIVATIONS).default('linear'),
@@ -45,7 +51,15 @@ const convRules = {
 const denseRules = { ...convRules, filters: option.integer() };
 const depthwiseRules = { ...convRules, multiplier: option.integer().default(1) };
 
-type CheckedSettings = SettingsOf<typeof convRules>;
+type CheckedSettings = SettingsOf<typeof convRules> & { kernelSize: number | readonly number[] };
+
+function checked(call: string, settings: ConvSettings, rules: typeof convRules): CheckedSettings {
+  const side = kernelSideRule(settings);
+  return readOptions<CheckedSettings>(call, settings, {
+    kernelSize: side.or(option.list(side, 2)).default(1),
+    ...rules,
+  });
+}
 
 export const NORM_EPSILON = 1e-3;
 /** The share of a batch's statistics in the moving ones. */
@@ -71,14 +85,14 @@ export class Scope {
     return reshaped(this.weight(name, [length], initializer, 'vector'), [1, 1, 1, length]);
   }
 
-  /** A convolution padded by half its kernel on every side, as in PyTorch. */
+  /** A convolution, by default padded by half its kernel on every side, as in PyTorch. */
   conv(x: Feature, settings: ConvSettings & { filters: number }): Feature {
-    return this.convolution(x, readOptions<CheckedSettings>('scope.conv', settings, denseRules));
+    return this.convolution(x, checked('scope.conv', settings, denseRules));
   }
 
   /** Gives `multiplier` outputs for each channel, from that channel alone. Default 1. */
   depthwiseConv(x: Feature, settings: ConvSettings & { multiplier?: number }): Feature {
-    return this.convolution(x, readOptions<CheckedSettings>('scope.depthwiseConv', settings, depthwiseRules));
+    return this.convolution(x, checked('scope.depthwiseConv', settings, depthwiseRules));
   }
 
   /** A batch norm on its own. */
@@ -108,7 +122,8 @@ export class Scope {
         : this.weight('kernel', kernelShape, uniform, 'kernel'),
     ];
     if (bias) weights.push(this.weight('bias', [convOutChannels(kernelShape, depthwise)], shifted, 'bias'));
-    const sums = conv.apply([x, ...weights], { depthwise, stride, padding: centredPadding(sides) });
+    const padding = centredPadding(sides.map((side) => 2 * (settings.padding ?? side >> 1)));
+    const sums = conv.apply([x, ...weights], { depthwise, stride, padding });
     return activated(normScope?.batchNorm(sums) ?? sums, activation);
   }
 

@@ -2,6 +2,7 @@ import * as tf from '@tensorflow/tfjs';
 import { DetectionHead } from '../heads/anchor/detection-head.js';
 import { ELAN, LELAN } from '../layers/aggregation/elan.js';
 import { SPPCSPC, TinySPP } from '../layers/aggregation/sppcspc.js';
+import { C2PSA } from '../layers/attention/c2psa.js';
 import { CBAM } from '../layers/attention/cbam.js';
 import { CoordAttention } from '../layers/attention/coord-attention.js';
 import { SqueezeExcite } from '../layers/attention/squeeze-excite.js';
@@ -17,6 +18,7 @@ import { Upsample } from '../layers/sampling/upsample.js';
 
 export const layerClasses = [
   BiFPNNode,
+  C2PSA,
   CBAM,
   ConvBnAct,
   CoordAttention,

@@ -16,6 +16,8 @@ const primitives = Object.values(import.meta.glob('../../src/graph/primitives/*.
 
 const MAP = [2, 5, 6, 4];
 const positive = (shape) => Object.assign([...shape], { positive: true });
+/** For inputs that would saturate a softmax. */
+const small = (shape) => Object.assign([...shape], { scale: 0.2 });
 const pairs = [[[MAP, [2, 1, 6, 1]]], [[[1, 1, 1, 4], MAP]], [[MAP, [4]]]];
 const window = (size, stride, pad) => [[MAP], { size, stride, pad }];
 const norm = { epsilon: 1e-3 };
@@ -76,6 +78,8 @@ const CASES = {
       },
     ],
   ],
+  attention: [[[small([2, 2, 3, 3]), small([2, 2, 3, 3]), [2, 2, 3, 5]]]],
+  stopGradient: [[[MAP], undefined, 0]],
   matMul: [false, true].flatMap((transposeA) =>
     [false, true].map((transposeB) => [
       [transposeA ? [2, 4, 3] : [2, 3, 4], transposeB ? [2, 5, 4] : [2, 4, 5]],
@@ -93,7 +97,7 @@ function spacedValues(shape, random) {
   return random
     .shuffled(grid)
     .slice(0, count)
-    .map((value) => (shape.positive ? value + 1 : value - 7));
+    .map((value) => (shape.positive ? value + 1 : value - 7) * (shape.scale ?? 1));
 }
 
 const dot = (a, b) => a.reduce((total, value, at) => total + value * b[at], 0);

@@ -10,6 +10,7 @@ import { conv } from '../primitives/conv.js';
 import { concat } from '../primitives/layout.js';
 import { maxPool } from '../primitives/sampling.js';
 import { constant, constantFeature, input, valuesOf } from '../primitives/sources.js';
+import { stopGradient } from '../primitives/stop-gradient.js';
 import { centredPadding } from '../windows.js';
 import {
   afterScale,
@@ -109,6 +110,7 @@ function cascadePools(): RewriteRule {
 /** Folds and fuses a graph whose fixed features are all constants. It has no batch norm left. */
 export function optimize(outputs: readonly Feature[]): Feature[] {
   return rewrite(outputs, [
+    on(stopGradient, ({ inputs: [x] }) => x),
     foldBatchNorm,
     foldAfterConv,
     hoistScales,

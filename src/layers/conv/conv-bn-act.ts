@@ -3,7 +3,7 @@ import type { Feature } from '../../graph/feature.js';
 import { type Activation, ACTIVATIONS } from '../../graph/primitives/activations.js';
 import { option, type Rule } from '../../support/options.js';
 import { Block, type BlockArgs } from '../block.js';
-import type { Scope } from '../scope.js';
+import { kernelSideRule, type Scope } from '../scope.js';
 
 export interface ConvUnit {
   filters: number;
@@ -19,6 +19,8 @@ export interface ConvUnit {
 export interface ConvBnActArgs extends BlockArgs, ConvUnit {
   /** Default false, since the batch norm has an offset of its own. */
   useBias?: boolean;
+  /** The zeros on every side. With it, `kernelSize` may be even. Default: half the kernel, rounded down. */
+  padding?: number;
 }
 
 export const activationRule: Rule<Activation> = option.oneOf(ACTIVATIONS).default('silu');
@@ -30,9 +32,11 @@ export const convUnitRules = {
   activation: activationRule,
 };
 
-export function convUnit(scope: Scope, x: Feature, unit: ConvUnit & { useBias?: boolean }): Feature {
-  const { filters, kernelSize, strides, activation = 'silu', useBias: bias } = unit;
-  return scope.at('conv').conv(x, { filters, kernelSize, strides, activation, bias, batchNorm: scope.at('bn') });
+export function convUnit(scope: Scope, x: Feature, unit: ConvUnit & { useBias?: boolean; padding?: number }): Feature {
+  const { filters, kernelSize, strides, padding, activation = 'silu', useBias: bias } = unit;
+  return scope
+    .at('conv')
+    .conv(x, { filters, kernelSize, strides, padding, activation, bias, batchNorm: scope.at('bn') });
 }
 
 /** The class behind {@link convBnAct}. */
@@ -40,7 +44,12 @@ export class ConvBnAct extends Block<ConvBnActArgs> {
   static readonly className: string = 'DetectionConvBnAct';
 
   constructor(args: ConvBnActArgs) {
-    super(args, { ...convUnitRules, useBias: option.boolean().default(false) });
+    super(args, {
+      ...convUnitRules,
+      kernelSize: kernelSideRule(args).default(1),
+      padding: option.integer(0).optional() as Rule<number>,
+      useBias: option.boolean().default(false),
+    });
   }
 
   protected forward(scope: Scope, [x]: Feature[]): Feature {

@@ -4,6 +4,7 @@ import type { Conv } from '../../graph/passes/conv-algebra.js';
 import { expand, lower } from '../../graph/passes/rewrite.js';
 import { activate, type Activation, LEAKY_SLOPE } from '../../graph/primitives/activations.js';
 import { add, divide, multiply, sqrt, subtract, sum } from '../../graph/primitives/arithmetic.js';
+import { attention } from '../../graph/primitives/attention.js';
 import { averagePool } from '../../graph/primitives/avg-pool.js';
 import { conv } from '../../graph/primitives/conv.js';
 import { concat, reshape, slice } from '../../graph/primitives/layout.js';
@@ -97,6 +98,15 @@ function resizeNearest(graph: OnnxGraph, x: string, from: readonly number[], to:
   }, x);
 }
 
+/** No size is written down but the channels, so it holds for any height and width. */
+function attend(graph: OnnxGraph, { inputs }: Feature, input: (index: number) => string): string {
+  const [q, k, v] = inputs.map(({ channels }, index) => graph.reshape(input(index), [channels, -1]));
+  const scaled = graph.node('Mul', [q, graph.floats([], [inputs[0].channels ** -0.5])]);
+  const weights = graph.node('Softmax', [graph.node('MatMul', [graph.transpose(scaled, [0, 2, 1]), k])], { axis: 2 });
+  const attended = graph.node('MatMul', [v, graph.transpose(weights, [0, 2, 1])]);
+  return graph.node('Reshape', [attended, graph.node('Shape', [input(2)])]);
+}
+
 const LOWERINGS = new Map([
   entry(add, asNode('Add')),
   entry(subtract, asNode('Sub')),
@@ -119,6 +129,7 @@ const LOWERINGS = new Map([
     concat,
     asNode('Concat', ({ attributes }) => ({ axis: TO_NHWC[attributes.axis] })),
   ),
+  entry(attention, attend),
   entry(maxPool, asNode('MaxPool', poolAttributes)),
   entry(averagePool, asNode('AveragePool', poolAttributes)),
   entry(constant, (graph, node) => transposed(graph, node, node.sizes, TO_NCHW)),

@@ -1,5 +1,6 @@
 import type { Feature } from '../../../graph/feature.js';
 import { expand, lower, on, type RewriteRule } from '../../../graph/passes/rewrite.js';
+import { attention } from '../../../graph/primitives/attention.js';
 import { conv } from '../../../graph/primitives/conv.js';
 import { mean } from '../../../graph/primitives/reductions.js';
 import type { Graph } from '../../../graph/program.js';
@@ -8,6 +9,7 @@ import { inDependencyOrder } from '../../../support/graph.js';
 import type { Executable } from '../../target.js';
 import type { WorkgroupTiling } from '../conv-shader.js';
 import { bufferOf, checkNotLost, emptyTensor, sharedEncoder, type WebgpuBackend, webgpuBackend } from '../device.js';
+import { attentionDispatch } from './attention-dispatch.js';
 import type { Dispatch } from './bindings.js';
 import { prepareCommands } from './command-list.js';
 import { convDispatch } from './conv-dispatch.js';
@@ -24,7 +26,8 @@ const RULES: RewriteRule[] = [
     ({ inputs: [x], attributes: { axes } }) =>
       axes.length > 1 && axes.reduce((y, axis) => mean.apply([y], { axes: [axis] }), x),
   ),
-  (feature, soleUse) => (feature.is(conv) || hasShader(feature) ? undefined : expand(feature, soleUse)),
+  (feature, soleUse) =>
+    feature.is(conv) || feature.is(attention) || hasShader(feature) ? undefined : expand(feature, soleUse),
 ];
 
 async function dispatchesFor(device: GPUDevice, feature: Feature, layout: Layout, half: boolean): Promise<Dispatch[]> {
@@ -32,6 +35,7 @@ async function dispatchesFor(device: GPUDevice, feature: Feature, layout: Layout
   if (!view || feature.inputs.length === 0) return [];
   if (joinsChannels(feature))
     return layout.copies.get(feature)!.map(({ source, target }) => mapDispatch(source, target, layout, 'read'));
+  if (feature.primitive.name === attention.name) return [attentionDispatch(feature, layout)];
   if (!feature.is(conv)) return [mapDispatch(feature, view, layout, 'compute')];
   const dispatchFor = (tiling: WorkgroupTiling): Dispatch => convDispatch(feature, layout, tiling, half);
   return [dispatchFor(await chooseTiling(device, feature, dispatchFor))];
