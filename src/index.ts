@@ -10,7 +10,15 @@ export { C2PSA, c2psa, type C2PSAArgs } from './layers/attention/c2psa.js';
 export { CBAM, cbam, type CBAMArgs } from './layers/attention/cbam.js';
 export { ConvBnAct, convBnAct, type ConvBnActArgs } from './layers/conv/conv-bn-act.js';
 export { CoordAttention, coordAttention, type CoordAttentionArgs } from './layers/attention/coord-attention.js';
-export { type Anchors, DetectionHead, detectionHead, type DetectionHeadArgs } from './heads/anchor/detection-head.js';
+export {
+  type Anchors,
+  DetectionHead,
+  detectionHead,
+  type DetectionHeadArgs,
+  PlainAnchorHead,
+  plainAnchorHead,
+} from './heads/anchor/detection-head.js';
+export { DecoupledHead, decoupledHead, type DecoupledHeadArgs } from './heads/decoupled/decoupled-head.js';
 export { ELAN, elan, type ELANArgs, LELAN, lElan } from './layers/aggregation/elan.js';
 export { GhostConv, ghostConv, type GhostConvArgs } from './layers/conv/ghost-conv.js';
 export { registerLayers } from './models/register.js';

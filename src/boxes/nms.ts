@@ -36,6 +36,7 @@ export function suppress<Item extends LabelledBox>(
   { within, across }: OverlapLimits,
   limit = Infinity,
 ): Item[] {
+  if (Math.min(within, across) === 1) return bestFirst.slice(0, limit);
   const kept: Item[] = [];
   const grid = new BoxGrid<Item>(bestFirst);
   for (const item of bestFirst) {

@@ -27,7 +27,7 @@ export async function exportOnnx(model: tf.LayersModel, options: ExportOnnxOptio
   const { network, levels } = forInference(model, info);
   const { input, outputs } = await inferenceGraph(network, [1, height, width, 3]);
 
-  const layout = info.head.export;
+  const layout = info.head.export(levels);
   const maps = levels.flatMap((level, index) =>
     decodeMaps(outputs[index], level, (box, scoreLogits) => layout.fields(box, scoreLogits, level)),
   );
@@ -38,6 +38,6 @@ export async function exportOnnx(model: tf.LayersModel, options: ExportOnnxOptio
   return graph.model(
     { name: 'images', shape: [batch, 3, height, width] },
     { ...output, shape: [batch, ...output.shape] },
-    layout.metadata({ ...info, imageSize }),
+    layout.metadata({ ...info, imageSize, isDynamic: dynamicBatch }),
   );
 }

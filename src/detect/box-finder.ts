@@ -1,6 +1,6 @@
 // From frames to boxes: the model and its decoding give candidates, and suppression selects among them.
 import * as tf from '@tensorflow/tfjs';
-import { type Box, boxArea, type ScoredBox, type Size } from '../boxes/box.js';
+import { type Box, boxArea, type ScoredBox, shorterSide, type Size } from '../boxes/box.js';
 import { type NmsSettings, nonMaxSuppression, overlapLimits } from '../boxes/nms.js';
 import { compile, type CompiledModel } from '../compile/compile.js';
 import { type RgbImage, stackImages } from '../data/image.js';
@@ -139,8 +139,8 @@ export function selectBoxes({ rows, letterbox }: Candidates, classCount: number,
   return (
     nonMaxSuppression(rows, classCount, settings)
       .map((found) => ({ ...found, box: boxInSource(found.box, letterbox) }))
-      // A box that lay wholly in the padding has been clipped to nothing.
-      .filter(({ box }) => boxArea(box) > 0)
+      // A box that lay wholly in the padding has been clipped to nothing, and a head can predict one inside out.
+      .filter(({ box }) => shorterSide(box) > 0)
   );
 }
 

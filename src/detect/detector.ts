@@ -100,7 +100,7 @@ export class Detector {
   /** @internal */
   static async create(model: tf.LayersModel, options: DetectorOptions): Promise<Detector> {
     const info = describeDetector(model);
-    const declared = withSelection(detectorOptions, info.head.selection);
+    const declared = withSelection(detectorOptions, info.selection);
     const settings = resolveOptions('createDetector', options, declared, { info });
     await checkWeights('createDetector', model);
     const detector = new Detector(model, info, settings);

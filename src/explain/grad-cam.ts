@@ -6,8 +6,14 @@ import { classIdRule } from '../detect/settings.js';
 import type { ImageSource } from '../detect/sources.js';
 import { type HeadLevel, scoreFields } from '../heads/head.js';
 import { inputLayersOf } from '../layers/tfjs-layers.js';
-import { describeDetector, type DetectorInfo, headsOf, imageSizeOption } from '../models/detector-info.js';
-import { leafLayers, runLayer, walkModel } from '../models/walk.js';
+import {
+  describeDetector,
+  type DetectorInfo,
+  forInference,
+  headsOf,
+  imageSizeOption,
+} from '../models/detector-info.js';
+import { leafLayers, walkModel } from '../models/walk.js';
 import { OptionError } from '../support/errors.js';
 import { largest } from '../support/numbers.js';
 import { option, type OptionsOf, resolveOptions } from '../support/options.js';
@@ -58,7 +64,7 @@ function chooseLogits(
   { classId, detection }: GradCamOptions,
 ): Float32Array[] {
   const predictions = outputs.flatMap((output, level) =>
-    (output.level.auxiliary ? [] : output.positions(0)).flatMap((position) => {
+    output.positions(0).flatMap((position) => {
       if (detection) {
         const [x, y, width, height] = output.box(position);
         if (!(iou(boxInSource(boxAround(x, y, width, height), letterbox), detection.box) > SAME_BOX_IOU)) return [];
@@ -85,7 +91,12 @@ function runWith(
   input: Input,
   visit: (layer: tf.layers.Layer, run: () => tf.Tensor[]) => tf.Tensor[],
 ): tf.Tensor[] {
-  return walkModel(model, [input.tensor()], (layer, inputs) => visit(layer, () => runLayer(layer, inputs)));
+  return walkModel(model, [input.tensor()], (layer, inputs) =>
+    visit(
+      layer,
+      () => [layer.apply(inputs.length === 1 ? inputs[0] : inputs, { ignoreStopGradient: true })].flat() as tf.Tensor[],
+    ),
+  );
 }
 
 /** Where in a picture the evidence for a class or a detection lies. The strongest place has the value 1. */
@@ -95,8 +106,9 @@ export async function gradCam(
   options: GradCamOptions = {},
 ): Promise<HeatMap> {
   const info = describeDetector(model);
+  const { network, levels } = forInference(model, info);
   const named = new Map(
-    leafLayers(model)
+    leafLayers(network)
       .filter((layer) => layer.getClassName() !== 'InputLayer')
       .map((layer) => [layer.name, layer]),
   );
@@ -106,7 +118,7 @@ export async function gradCam(
     throw new OptionError(`gradCam: the detection's classId must be ${classIds.allowed}.`);
   const layers = settings.layer
     ? [named.get(settings.layer)!]
-    : [...new Set(headsOf(model).map((head) => inputLayersOf(head)[0]))];
+    : [...new Set(headsOf(network).map((head) => inputLayersOf(head)[0]))];
   const input = await inputOf(source, settings.imageSize);
   await checkWeights('gradCam', model);
 
@@ -114,7 +126,7 @@ export async function gradCam(
   let outputs: tf.Tensor[] = [];
   try {
     outputs = tf.tidy(() =>
-      runWith(model, input, (layer, run) => {
+      runWith(network, input, (layer, run) => {
         const results = run();
         if (layers.includes(layer)) features[layers.indexOf(layer)] ??= tf.keep(tf.clone(results[0]));
         return results;
@@ -123,13 +135,13 @@ export async function gradCam(
     if (features.some(({ rank }) => rank !== 4))
       throw new OptionError(`gradCam: the output of ${settings.layer} is no feature map.`);
     const masks = chooseLogits(
-      await withDeviceErrors(() => readPredictions(outputs, info.levels)),
+      await withDeviceErrors(() => readPredictions(outputs, levels)),
       input.letterbox,
       settings,
     );
 
     const evidence = (...given: tf.Tensor[]): tf.Tensor => {
-      const heads = runWith(model, input, (layer, run) =>
+      const heads = runWith(network, input, (layer, run) =>
         layers.includes(layer) ? [given[layers.indexOf(layer)]] : run(),
       );
       return tf.addN(heads.map((head, level) => tf.sum(tf.mul(head, tf.tensor(masks[level], head.shape)))));

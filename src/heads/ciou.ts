@@ -1,5 +1,12 @@
 // Complete IoU (Zheng et al., 2020), with its gradient.
+import type { Box } from '../boxes/box.js';
+import type { Position, Predictions } from '../targets/host/decode.js';
+
 const EPSILON = 1e-7;
+
+/** atan(width / height), also for the negative sides that a head with one bin can predict. */
+export const aspectAngle = (width: number, height: number): number =>
+  height + EPSILON < 0 ? Math.atan2(-width, -height - EPSILON) : Math.atan2(width, height + EPSILON);
 
 /** Centre x, centre y, width, height. */
 type CentredBox = readonly number[];
@@ -37,7 +44,7 @@ export function completeIou(predicted: CentredBox, target: CentredBox): { value:
   const iou = intersection / union;
   const diagonal = enclosing[0].length ** 2 + enclosing[1].length ** 2 + EPSILON;
   const distance = (offset[0] ** 2 + offset[1] ** 2) / diagonal;
-  const angle = Math.atan2(width, height + EPSILON) - Math.atan2(target[2], target[3] + EPSILON);
+  const angle = aspectAngle(width, height) - aspectAngle(target[2], target[3]);
   const aspect = (4 / Math.PI ** 2) * angle ** 2;
   const aspectWeight = aspect / (aspect - iou + 1 + EPSILON);
 
@@ -56,4 +63,43 @@ export function completeIou(predicted: CentredBox, target: CentredBox): { value:
       aspectWeight * (8 / Math.PI ** 2) * angle * angleBySize;
   }
   return { value: iou - distance - aspectWeight * aspect, gradient };
+}
+
+/** A prediction's CIoU with `target`, in cells. It adds `scale` times the gradient of 1 - CIoU by the logits. */
+export function learnOverlap(
+  output: Predictions,
+  position: Position,
+  [x1, y1, x2, y2]: Box,
+  gradient: Float32Array,
+  scale: number,
+): number {
+  const { stride } = output.level;
+  const box = output.box(position);
+  const inCells = (values: number[]): number[] => values.map((pixels) => pixels / stride);
+  const predicted = inCells([box[0], box[1], box[2], box[3]]);
+  const ciou = completeIou(predicted, inCells([(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]));
+  const byLogits = output.boxGradient(position, ciou.gradient);
+  const at = output.offsetOf(position);
+  for (let field = 0; field < byLogits.length; field++) gradient[at + field] -= (scale * byLogits[field]) / stride;
+  return ciou.value;
+}
+
+/** A shape is a centred box and its `aspectAngle`. */
+export const SHAPE_VALUES = 5;
+
+/** max(0, CIoU) of the shape at `at` and `target`. It allocates nothing, since assignment tries every candidate. */
+export function clampedCompleteIou(shapes: Float64Array, at: number, target: Float64Array): number {
+  let [intersection, diagonal, distance] = [1, EPSILON, 0];
+  for (let axis = 0; axis < 2; axis++) {
+    const offset = shapes[at + axis] - target[axis];
+    const half = shapes[at + axis + 2] / 2;
+    const reach = target[axis + 2] / 2;
+    intersection *= Math.max(0, Math.min(offset + half, reach) - Math.max(offset - half, -reach));
+    diagonal += (Math.max(offset + half, reach) - Math.min(offset - half, -reach)) ** 2;
+    distance += offset ** 2;
+  }
+  if (intersection === 0) return 0;
+  const iou = intersection / (shapes[at + 2] * shapes[at + 3] + target[2] * target[3] - intersection + EPSILON);
+  const aspect = (4 / Math.PI ** 2) * (shapes[at + 4] - target[4]) ** 2;
+  return Math.max(0, iou - distance / diagonal - aspect ** 2 / (aspect - iou + 1 + EPSILON));
 }

@@ -1,7 +1,6 @@
 // What the library needs of a kind of head. Each folder beside this file holds one kind, and index.ts lists them.
 import type * as tf from '@tensorflow/tfjs';
 import type { ImageSize, LabelledBox } from '../boxes/box.js';
-import type { NmsSettings } from '../boxes/nms.js';
 import { type Decoding, logitCount, type Priors } from '../graph/decoding.js';
 import type { Feature } from '../graph/feature.js';
 import type { AddLayer } from '../layers/wiring.js';
@@ -18,7 +17,13 @@ export interface HeadLevel extends Decoding {
   readonly learnsClasses: boolean;
   /** True for an output that only the loss reads. Detection and export do not compute it. */
   readonly auxiliary?: boolean;
+  /** True for an output that learns one prediction for each object. */
+  readonly oneToOne?: boolean;
 }
+
+/** Whether the outputs that detect need no suppression. */
+export const isOneToOne = (levels: readonly HeadLevel[]): boolean =>
+  levels.every(({ auxiliary, oneToOne }) => auxiliary || oneToOne);
 
 /** What `createModel` puts a head on. */
 export interface HeadSite {
@@ -29,7 +34,7 @@ export interface HeadSite {
   add: AddLayer;
 }
 
-/** The terms of a loss by name, each with its gain. `detectionHead`'s are `box`, `obj` and `cls`. */
+/** The terms of a loss by name, each with its gain. Besides these, an anchor head has `obj`, and a decoupled one `distance`. */
 export interface LossTerms {
   box: number;
   cls: number;
@@ -68,6 +73,15 @@ export interface PriorsTask<Settings> {
   loss: Settings;
 }
 
+/** What an export's metadata may describe. */
+export interface ExportedModel {
+  classes: readonly string[];
+  stride: number;
+  imageSize: ImageSize;
+  /** Whether any size of the input is left open. */
+  isDynamic: boolean;
+}
+
 /** The ONNX form that the consumers of a kind of head expect. */
 export interface ExportLayout {
   /** The values of one prediction, along the channels. */
@@ -78,7 +92,7 @@ export interface ExportLayout {
   fieldsFirst: boolean;
   /** Adds another output in the table's place, such as its best rows. Both shapes leave out the batch. */
   finish?(graph: OnnxGraph, table: Port): Port;
-  metadata(model: { classes: readonly string[]; stride: number; imageSize: ImageSize }): Record<string, string>;
+  metadata(model: ExportedModel): Record<string, string>;
 }
 
 export interface Head<Layer extends tf.layers.Layer = tf.layers.Layer, Settings = object> {
@@ -87,15 +101,13 @@ export interface Head<Layer extends tf.layers.Layer = tf.layers.Layer, Settings 
   /** Makes the layers, and gives the model's outputs. */
   wire(site: HeadSite): tf.SymbolicTensor[];
   level(layer: Layer): HeadLevel;
-  /** Its own defaults for choosing boxes. With an `iouThreshold` of 1 and `multiLabel`, none is suppressed. */
-  selection?: Partial<NmsSettings>;
   /** The options that `train` takes under `loss`. */
   lossOptions: Record<string, Rule<unknown, LossContext>>;
   /** It runs on the host, since assigning labels needs the outputs' values there anyway. */
   loss(outputs: readonly Predictions<HeadLevel>[], batch: LabelledBatch, settings: Settings): Loss;
   /** The priors to train with, for a kind whose priors depend on the data. */
   choosePriors?(levels: readonly HeadLevel[], task: PriorsTask<Settings>): { priors: Priors[]; warnings: string[] };
-  export: ExportLayout;
+  export(levels: readonly HeadLevel[]): ExportLayout;
 }
 
 /** Combines losses term by term. */

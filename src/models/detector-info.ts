@@ -1,14 +1,19 @@
 import * as tf from '@tensorflow/tfjs';
 import { type ImageSize, sidesRule, sizeOf } from '../boxes/box.js';
+import type { NmsSettings } from '../boxes/nms.js';
 import type { Priors } from '../graph/decoding.js';
-import type { Head, HeadLevel } from '../heads/head.js';
+import type { Feature } from '../graph/feature.js';
+import { conv } from '../graph/primitives/conv.js';
+import { weightOf } from '../graph/primitives/sources.js';
+import { type Head, type HeadLevel, isOneToOne } from '../heads/head.js';
 import { headOf, isHead, levelOf } from '../heads/index.js';
+import type { Block } from '../layers/block.js';
 import { classNames } from '../support/classes.js';
 import { OptionError } from '../support/errors.js';
 import { largest } from '../support/numbers.js';
 import { option, Rule } from '../support/options.js';
 import { readMetadata, updateMetadata } from './metadata.js';
-import { outputShapes, walkModel } from './walk.js';
+import { outputShapes, traceAsWired, walkModel } from './walk.js';
 
 /** What training and detection need to know about a model, whether `createModel` built it or a user did. */
 export interface DetectorInfo {
@@ -16,6 +21,8 @@ export interface DetectorInfo {
   head: Head;
   /** One for each output. */
   levels: HeadLevel[];
+  /** Its own defaults for choosing boxes. */
+  selection: Partial<NmsSettings>;
   /** The largest stride. Image sides must be multiples of it. */
   stride: number;
   /** The model's fixed input size, else the size that it was trained at, or 640 if it is new. Its file may not say. */
@@ -47,10 +54,19 @@ export function headsOf(model: tf.LayersModel): tf.layers.Layer[] {
   );
   if (model.inputs.length !== 1 || !sources.every(isHead)) {
     throw new OptionError(
-      `"${model.name}" is not a detector: it needs one image input, and a detectionHead as every output.`,
+      `"${model.name}" is not a detector: it needs one image input, and a head, such as a detectionHead, as every output.`,
     );
   }
   return sources as tf.layers.Layer[];
+}
+
+/** The weights that give a head's logits: those of its last convolutions, and any after them. */
+export function outputWeightsOf(head: tf.layers.Layer): tf.LayerVariable[] {
+  const behind = (feature: Feature): tf.LayerVariable[] => {
+    const weight = weightOf(feature);
+    return weight ? [weight] : feature.inputs.slice(feature.is(conv) ? 1 : 0).flatMap(behind);
+  };
+  return behind(traceAsWired(head as Block).features.at(-1)!);
 }
 
 export function setPriors(model: tf.LayersModel, priors: readonly Priors[]): void {
@@ -86,7 +102,10 @@ export function describeDetector(model: tf.LayersModel): DetectorInfo {
         `${head.className} "${layers[index].name}": stride is ${declared}, but its input has stride ${actual}.`,
       );
   });
-  return { classes, head, levels, stride, imageSize };
+  if (levels.every(({ auxiliary }) => auxiliary))
+    throw new OptionError(`Every head of "${model.name}" is auxiliary, so none would detect.`);
+  const selection = isOneToOne(levels) ? { iouThreshold: 1, multiLabel: true } : {};
+  return { classes, head, levels, selection, stride, imageSize };
 }
 
 /** A detector without the outputs that only its loss reads. `network` shares the model's layers: do not dispose it. */

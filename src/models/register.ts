@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
-import { DetectionHead } from '../heads/anchor/detection-head.js';
+import { DetectionHead, PlainAnchorHead } from '../heads/anchor/detection-head.js';
+import { DecoupledHead } from '../heads/decoupled/decoupled-head.js';
 import { ELAN, LELAN } from '../layers/aggregation/elan.js';
 import { SPPCSPC, TinySPP } from '../layers/aggregation/sppcspc.js';
 import { C2PSA } from '../layers/attention/c2psa.js';
@@ -22,6 +23,7 @@ export const layerClasses = [
   CBAM,
   ConvBnAct,
   CoordAttention,
+  DecoupledHead,
   DetectionHead,
   ELAN,
   GhostConv,
@@ -30,6 +32,7 @@ export const layerClasses = [
   LELAN,
   LTM,
   LTMBi,
+  PlainAnchorHead,
   RepConv,
   SPPCSPC,
   SqueezeExcite,

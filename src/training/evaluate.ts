@@ -61,7 +61,7 @@ function readSettings(
   samples: readonly Sample[],
   options: EvaluateOptions,
 ): SettingsOf<typeof evaluateOptions> {
-  return resolveOptions('evaluate', options, withSelection(evaluateOptions, info.head.selection), { info, samples });
+  return resolveOptions('evaluate', options, withSelection(evaluateOptions, info.selection), { info, samples });
 }
 
 /** Scores samples that have the model's class ids, with pictures from `read`, which may have resized them already. */

@@ -43,6 +43,11 @@ export const layerTable = [
       stride: 8,
     },
   ],
+  [library.PlainAnchorHead, { classes: 1, anchors: [[10, 13.5]], stride: 16 }],
+  [
+    library.DecoupledHead,
+    { classes: 2, stride: 8, bins: 2, classBranch: 'separable', boxFilters: 3, classFilters: 5, activation: 'relu' },
+  ],
   [library.SqueezeExcite, { reduction: 1, mlpBias: true }],
   [
     InvertedResidual,

@@ -2,7 +2,7 @@
 import type { LabelledBox } from '../../boxes/box.js';
 import { sum } from '../../support/numbers.js';
 import type { Predictions } from '../../targets/host/decode.js';
-import { completeIou } from '../ciou.js';
+import { learnOverlap } from '../ciou.js';
 import { combineTerms, type HeadLevel, type Loss, type LossTerms } from '../head.js';
 import { findCandidates, type Pairing } from './candidates.js';
 import { BOX_FIELDS, OBJECTNESS } from './detection-head.js';
@@ -17,7 +17,7 @@ function levelLoss(
   settings: LossSettings,
 ): { terms: LossTerms; gradient: Float32Array } {
   const { logits, fields } = output;
-  const { stride, classCount, learnsClasses } = output.level;
+  const { classCount, learnsClasses } = output.level;
   const gradient = new Float32Array(logits.length);
   const objectness = new Float32Array(logits.length / fields);
   const terms = { box: 0, obj: 0, cls: 0 };
@@ -36,16 +36,9 @@ function levelLoss(
   const classWeight = settings.clsGain / (positives.length * classCount);
   for (const positive of positives) {
     const at = output.offsetOf(positive);
-    const [x1, y1, x2, y2] = positive.target.box;
-    const box = output.box(positive);
-    const inCells = (values: number[]): number[] => values.map((pixels) => pixels / stride);
-    const predicted = inCells([box[0], box[1], box[2], box[3]]);
-    const ciou = completeIou(predicted, inCells([(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]));
-    terms.box += boxWeight * (1 - ciou.value);
-    const byLogits = output.boxGradient(positive, ciou.gradient);
-    for (let field = 0; field < byLogits.length; field++)
-      gradient[at + field] -= (batchSize * boxWeight * byLogits[field]) / stride;
-    objectness[at / fields] = Math.max(0, ciou.value);
+    const ciou = learnOverlap(output, positive, positive.target.box, gradient, batchSize * boxWeight);
+    terms.box += boxWeight * (1 - ciou);
+    objectness[at / fields] = Math.max(0, ciou);
 
     for (let classId = 0; learnsClasses && classId < classCount; classId++) {
       const target =

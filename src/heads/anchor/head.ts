@@ -4,10 +4,19 @@ import type { Feature } from '../../graph/feature.js';
 import * as ops from '../../graph/ops.js';
 import { minus, plus, times } from '../../graph/primitives/arithmetic.js';
 import type { ExportLayout, Head, HeadLevel } from '../head.js';
+import { pythonNames } from '../python.js';
 import { chooseAnchors } from './anchors.js';
-import { type Anchors, DetectionHead, detectionHead, type DetectionHeadArgs, OBJECTNESS } from './detection-head.js';
+import {
+  type Anchors,
+  DetectionHead,
+  detectionHead,
+  type DetectionHeadArgs,
+  OBJECTNESS,
+  PlainAnchorHead,
+  plainAnchorHead,
+} from './detection-head.js';
 import { detectionLoss } from './detection-loss.js';
-import { lossOptions, type LossSettings } from './settings.js';
+import { lossOptions, type LossSettings, plainLossOptions } from './settings.js';
 
 const sigmoid = (logits: Feature): Feature => ops.activate(logits, 'sigmoid');
 
@@ -55,15 +64,33 @@ const layout: ExportLayout = {
   metadata: ({ classes, stride }) => ({ names: JSON.stringify(classes), stride: String(stride) }),
 };
 
-export const anchorHead: Head<DetectionHead, LossSettings> = {
-  className: DetectionHead.className,
-  wire: ({ levels, classCount, spec, add }) =>
+const wireWith =
+  (create: typeof detectionHead): Head['wire'] =>
+  ({ levels, classCount, spec, add }) =>
     levels.map(({ input, ...args }, index) =>
-      add(detectionHead, { ...args, classes: classCount, anchors: (spec.anchors as Anchors[])[index] }, input()),
-    ),
+      add(create, { ...args, classes: classCount, anchors: (spec.anchors as Anchors[])[index] }, input()),
+    );
+
+/** YOLOv7's. */
+export const anchor: Head<DetectionHead, LossSettings> = {
+  className: DetectionHead.className,
+  wire: wireWith(detectionHead),
   level,
   lossOptions,
   loss: (outputs, { targets }, settings) => detectionLoss(outputs, targets, settings),
   choosePriors: chooseAnchors,
-  export: layout,
+  export: () => layout,
+};
+
+/** YOLOv5's. */
+export const plainAnchor: Head<DetectionHead, LossSettings> = {
+  ...anchor,
+  className: PlainAnchorHead.className,
+  wire: wireWith(plainAnchorHead),
+  lossOptions: plainLossOptions,
+  export: () => ({
+    ...layout,
+    name: 'output0',
+    metadata: ({ classes, stride }) => ({ stride: String(stride), names: pythonNames(classes) }),
+  }),
 };

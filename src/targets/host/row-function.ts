@@ -81,7 +81,8 @@ const KERNELS = new Map([
     for (let at = 0, factor = factors[0]; at < y.length; at++) y[at] = factor * sigmoid(x[at]);
   }),
   entry(softmax, (y, [x]) => () => {
-    const peak = largest(x);
+    let peak = -Infinity;
+    for (let at = 0; at < x.length; at++) if (x[at] > peak) peak = x[at];
     for (let at = 0; at < y.length; at++) y[at] = Math.exp(x[at] - peak);
     for (let at = 0, all = total(y); at < y.length; at++) y[at] /= all;
   }),

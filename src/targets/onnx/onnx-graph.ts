@@ -77,6 +77,18 @@ export class OnnxGraph {
     return this.initializer([values.length], DataType.INT64, BigInt64Array.from(values, BigInt));
   }
 
+  toFloat(x: string): string {
+    return this.node('Cast', [x], { to: DataType.FLOAT });
+  }
+
+  /** The `count` largest along the last axis, best first. */
+  topK(x: string, count: string): [values: string, indices: string] {
+    const values = this.node('TopK', [x, count]);
+    const indices = `${values}_indices`;
+    this.nodes.at(-1)!.output.push(indices);
+    return [values, indices];
+  }
+
   transpose(x: string, perm: number[]): string {
     return this.node('Transpose', [x], { perm });
   }

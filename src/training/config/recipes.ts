@@ -1,7 +1,8 @@
 // A recipe is a few overrides of the defaults in options.ts.
 import type { ImageSize } from '../../boxes/box.js';
 import type { Augmentation } from '../../data/augment.js';
-import { areaShare, type LossSettings } from '../../heads/anchor/settings.js';
+import { areaShare } from '../../heads/anchor/settings.js';
+import type { HeadName, LossSettingsByHead } from '../../heads/index.js';
 import type { DetectorInfo } from '../../models/detector-info.js';
 import type { Hyperparameters } from '../../models/families/family.js';
 import type { SettingsOf } from '../../support/options.js';
@@ -23,7 +24,8 @@ export type Overrides<Settings> = {
 };
 
 export interface Recipe extends Overrides<Omit<SettingsOf<typeof recipeOptions>, 'loss' | 'augment'>> {
-  loss?: Overrides<LossSettings>;
+  /** By the kind of head, since the same option has another scale in each. */
+  loss?: { [Name in HeadName]?: Overrides<LossSettingsByHead[Name]> };
   augment?: Overrides<Augmentation>;
 }
 
@@ -44,9 +46,11 @@ const paper: Recipe = {
   startingBeta: 0,
   mosaicFreeEpochs: 0,
   loss: {
-    assignment: 'ota',
-    objGain: ({ published, imageSize }) => published.objGain * areaShare(imageSize),
-    clsGain: ({ published, info }) => (published.clsGain * info.classes.length) / 80,
+    anchor: {
+      assignment: 'ota',
+      objGain: ({ published, imageSize }) => published.objGain * areaShare(imageSize),
+      clsGain: ({ published, info }) => (published.clsGain * info.classes.length) / 80,
+    },
   },
   augment: {
     mosaicNine: 0.2,

@@ -2,6 +2,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { type Augmentation, augmentationOptions } from '../../data/augment.js';
 import type { LossSettings } from '../../heads/anchor/settings.js';
+import { nameOf } from '../../heads/index.js';
 import { describeDetector } from '../../models/detector-info.js';
 import { hyperparametersOf } from '../../models/parts.js';
 import { mapValues } from '../../support/collections.js';
@@ -40,7 +41,7 @@ export function readTrainOptions(options: TrainOptions, model: tf.LayersModel, s
     loss: resolveOptions(
       'train, in loss',
       settings.loss,
-      withDefaults(facts.info.head.lossOptions, loss),
+      withDefaults(facts.info.head.lossOptions, loss?.[nameOf(facts.info.head)]),
       context,
     ) as LossSettings,
     augment: resolveOptions('train, in augment', settings.augment, withDefaults(augmentationOptions, augment), context),

@@ -7,7 +7,7 @@ import { stackImages } from '../../data/image.js';
 import { inputFeature } from '../../graph/primitives/sources.js';
 import { type Program, type Session, Unsupported } from '../../graph/program.js';
 import type { HeadLevel, LossTerms } from '../../heads/head.js';
-import { describeDetector, type DetectorInfo, headsOf } from '../../models/detector-info.js';
+import { describeDetector, type DetectorInfo, headsOf, outputWeightsOf } from '../../models/detector-info.js';
 import { DataError, OptionError } from '../../support/errors.js';
 import { type Predictions, readPredictions } from '../../targets/host/decode.js';
 import { currentTarget, withDeviceErrors } from '../../targets/index.js';
@@ -46,7 +46,7 @@ export class TrainStep {
   ) {
     if (model.trainableWeights.length === 0) throw new OptionError('train: every weight of the model is frozen.');
     this.info = describeDetector(model);
-    const outputWeights = headsOf(model).flatMap((head) => head.weights);
+    const outputWeights = headsOf(model).flatMap(outputWeightsOf);
     this.optimizer = new Optimizer(model, settings.optimizer, settings.weightDecay, outputWeights);
     try {
       this.session = this.load(model);
