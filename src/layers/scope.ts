@@ -30,8 +30,8 @@ export interface ConvSettings {
   strides?: number;
   /** The zeros on every side. Default: half the kernel, rounded down. */
   padding?: number;
-  /** `true` adds a bias. A function adds one, and its result to each channel's starting value. */
-  bias?: boolean | ((channel: number) => number);
+  /** `true` adds a bias that starts at random. A number is its starting value. A function's result is added to the random one. */
+  bias?: boolean | number | ((channel: number) => number);
   /** Adds a batch norm, whose weights live in the given scope. */
   batchNorm?: Scope;
   activation?: Activation;
@@ -44,7 +44,11 @@ export const kernelSideRule = (settings?: { padding?: number }): Rule<number> =>
 const convRules = {
   strides: option.integer().default(1),
   padding: option.integer(0).optional(),
-  bias: option.boolean().or(option.function<(channel: number) => number>()).default(false),
+  bias: option
+    .boolean()
+    .or(new Rule<number>('a number', Number.isFinite))
+    .or(option.function<(channel: number) => number>())
+    .default(false),
   batchNorm: new Rule<Scope>('a scope', (value) => typeof Object(value).batchNorm === 'function').optional(),
   activation: option.oneOf(ACTIVATIONS).default('linear'),
 };
@@ -115,13 +119,13 @@ export class Scope {
     const bound = 1 / Math.sqrt(sides[0] * sides[1] * (depthwise ? 1 : x.channels));
     const uniform: Initializer = (random) => random.uniform(-bound, bound);
     const shifted: Initializer = (random, index) =>
-      uniform(random, index) + (typeof bias === 'function' ? bias(index) : 0);
+      typeof bias === 'number' ? bias : uniform(random, index) + (typeof bias === 'function' ? bias(index) : 0);
     const weights = [
       depthwise
         ? this.weight('depthwise_kernel', kernelShape, uniform, 'depthwiseKernel')
         : this.weight('kernel', kernelShape, uniform, 'kernel'),
     ];
-    if (bias) weights.push(this.weight('bias', [convOutChannels(kernelShape, depthwise)], shifted, 'bias'));
+    if (bias !== false) weights.push(this.weight('bias', [convOutChannels(kernelShape, depthwise)], shifted, 'bias'));
     const padding = centredPadding(sides.map((side) => 2 * (settings.padding ?? side >> 1)));
     const sums = conv.apply([x, ...weights], { depthwise, stride, padding });
     return activated(normScope?.batchNorm(sums) ?? sums, activation);

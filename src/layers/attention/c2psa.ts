@@ -1,11 +1,12 @@
 // The position-sensitive attention of YOLOv10 (Wang et al., 2024), in the block that YOLO11 and YOLO26 end their backbones with.
 import type { Feature } from '../../graph/feature.js';
 import * as ops from '../../graph/ops.js';
+import type { Activation } from '../../graph/primitives/activations.js';
 import { OptionError } from '../../support/errors.js';
 import { range } from '../../support/numbers.js';
 import { option, type Rule } from '../../support/options.js';
 import { Block, type BlockArgs } from '../block.js';
-import { convUnit } from '../conv/conv-bn-act.js';
+import { activationRule, convUnit } from '../conv/conv-bn-act.js';
 import type { Scope } from '../scope.js';
 
 /** The options of `c2psa`. */
@@ -14,6 +15,8 @@ export interface C2PSAArgs extends BlockArgs {
   repeats?: number;
   /** They share half of the input's channels equally. Default: one for every 64 of those. */
   heads?: number;
+  /** Default 'silu'. */
+  activation?: Activation;
 }
 
 const linear = (scope: Scope, x: Feature, filters: number): Feature =>
@@ -37,9 +40,9 @@ export function selfAttention(scope: Scope, x: Feature, heads = x.channels >> 6 
 }
 
 /** Self-attention and then an MLP, each added to its input. */
-export function psaBlock(scope: Scope, x: Feature, heads?: number): Feature {
+export function psaBlock(scope: Scope, x: Feature, heads?: number, activation?: Activation): Feature {
   const mixed = ops.add(x, selfAttention(scope.at('attn'), x, heads));
-  const hidden = convUnit(scope.at('ffn/0'), mixed, { filters: 2 * x.channels });
+  const hidden = convUnit(scope.at('ffn/0'), mixed, { filters: 2 * x.channels, activation });
   return ops.add(mixed, linear(scope.at('ffn/1'), hidden, x.channels));
 }
 
@@ -48,18 +51,25 @@ export class C2PSA extends Block<C2PSAArgs> {
   static readonly className: string = 'DetectionC2PSA';
 
   constructor(args: C2PSAArgs = {}) {
-    super(args, { repeats: option.integer().default(1), heads: option.integer().optional() as Rule<number> });
+    super(args, {
+      repeats: option.integer().default(1),
+      heads: option.integer().optional() as Rule<number>,
+      activation: activationRule,
+    });
   }
 
   protected forward(scope: Scope, [x]: Feature[]): Feature {
-    const { repeats, heads } = this.options;
+    const { repeats, heads, activation } = this.options;
     const half = x.channels >> 1;
-    const both = convUnit(scope.at('cv1'), x, { filters: 2 * half });
+    const both = convUnit(scope.at('cv1'), x, { filters: 2 * half, activation });
     const attended = range(repeats).reduce(
-      (y, index) => psaBlock(scope.at(`m/${index}`), y, heads),
+      (y, index) => psaBlock(scope.at(`m/${index}`), y, heads, activation),
       ops.slice(both, half, half),
     );
-    return convUnit(scope.at('cv2'), ops.concat([ops.slice(both, 0, half), attended]), { filters: x.channels });
+    return convUnit(scope.at('cv2'), ops.concat([ops.slice(both, 0, half), attended]), {
+      filters: x.channels,
+      activation,
+    });
   }
 }
 
