@@ -7,6 +7,17 @@ import './models/register.js';
 
 export { bifpn, type BiFPNArgs } from './layers/fusion/bifpn.js';
 export { C2PSA, c2psa, type C2PSAArgs } from './layers/attention/c2psa.js';
+export {
+  Bottleneck,
+  bottleneck,
+  type BottleneckArgs,
+  type BottleneckWidths,
+  GhostBottleneck,
+  ghostBottleneck,
+  type GhostBottleneckArgs,
+} from './layers/conv/bottleneck.js';
+export { C2f, c2f, type C2fArgs, C3k2, c3k2, type C3k2Args } from './layers/aggregation/c2f.js';
+export { C3, c3, type C3Args } from './layers/aggregation/c3.js';
 export { CBAM, cbam, type CBAMArgs } from './layers/attention/cbam.js';
 export { ConvBnAct, convBnAct, type ConvBnActArgs } from './layers/conv/conv-bn-act.js';
 export { CoordAttention, coordAttention, type CoordAttentionArgs } from './layers/attention/coord-attention.js';
@@ -24,6 +35,7 @@ export { GhostConv, ghostConv, type GhostConvArgs } from './layers/conv/ghost-co
 export { registerLayers } from './models/register.js';
 export { RepConv, repConv, type RepConvArgs } from './layers/conv/rep-conv.js';
 export { SPPCSPC, sppcspc, type SPPCSPCArgs } from './layers/aggregation/sppcspc.js';
+export { SPPF, sppf, type SPPFArgs } from './layers/aggregation/sppf.js';
 export { SqueezeExcite, squeezeExcite, type SqueezeExciteArgs } from './layers/attention/squeeze-excite.js';
 export { LTM, lTm, LTMBi, lTmBi, Transition, transition, type TransitionArgs } from './layers/sampling/transition.js';
 export { WeightedFusion, weightedFusion, type WeightedFusionArgs } from './layers/fusion/weighted-fusion.js';

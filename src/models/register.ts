@@ -1,12 +1,16 @@
 import * as tf from '@tensorflow/tfjs';
 import { DetectionHead, PlainAnchorHead } from '../heads/anchor/detection-head.js';
 import { DecoupledHead } from '../heads/decoupled/decoupled-head.js';
+import { C2f, C3k2 } from '../layers/aggregation/c2f.js';
+import { C3 } from '../layers/aggregation/c3.js';
 import { ELAN, LELAN } from '../layers/aggregation/elan.js';
 import { SPPCSPC, TinySPP } from '../layers/aggregation/sppcspc.js';
+import { SPPF } from '../layers/aggregation/sppf.js';
 import { C2PSA } from '../layers/attention/c2psa.js';
 import { CBAM } from '../layers/attention/cbam.js';
 import { CoordAttention } from '../layers/attention/coord-attention.js';
 import { SqueezeExcite } from '../layers/attention/squeeze-excite.js';
+import { Bottleneck, GhostBottleneck } from '../layers/conv/bottleneck.js';
 import { ConvBnAct } from '../layers/conv/conv-bn-act.js';
 import { GhostConv } from '../layers/conv/ghost-conv.js';
 import { InvertedResidual } from '../layers/conv/inverted-residual.js';
@@ -19,13 +23,18 @@ import { Upsample } from '../layers/sampling/upsample.js';
 
 export const layerClasses = [
   BiFPNNode,
+  Bottleneck,
+  C2f,
   C2PSA,
+  C3,
+  C3k2,
   CBAM,
   ConvBnAct,
   CoordAttention,
   DecoupledHead,
   DetectionHead,
   ELAN,
+  GhostBottleneck,
   GhostConv,
   HalvingPool,
   InvertedResidual,
@@ -35,6 +44,7 @@ export const layerClasses = [
   PlainAnchorHead,
   RepConv,
   SPPCSPC,
+  SPPF,
   SqueezeExcite,
   TinySPP,
   Transition,
