@@ -9,10 +9,19 @@ export const scaledFilters = (filters: number, width: number): number => 8 * Mat
 
 /** What the parts of a network are wired with. It gives each layer its seed and its width, from the spec. */
 export class Builder {
-  /** Every layer of a built-in part is made and connected here, under the name that `model.summary()` shows. */
-  readonly add: AddLayer = addLayer;
+  /** The names of the layers that have been added. */
+  readonly names = new Set<string>();
 
-  constructor(readonly spec: FullSpec) {}
+  constructor(
+    readonly spec: FullSpec,
+    private readonly make: AddLayer = addLayer,
+  ) {}
+
+  /** Every layer of a built-in part is made and connected here, under the name that `model.summary()` shows. */
+  readonly add: AddLayer = (create, args, inputs) => {
+    this.names.add(args.name);
+    return this.make(create, { ...args, ...this.spec.layerOptions?.[args.name] }, inputs);
+  };
 
   scaled(filters: number): number {
     return scaledFilters(filters, this.spec.width);

@@ -1,7 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { heads } from '../heads/index.js';
+import type { AddLayer } from '../layers/wiring.js';
 import { classNames } from '../support/classes.js';
-import { mapValues } from '../support/collections.js';
 import { OptionError } from '../support/errors.js';
 import { wireAttention } from './attention.js';
 import { wireStages } from './backbones/backbone.js';
@@ -13,7 +13,7 @@ import { withoutIdle } from './idle-options.js';
 import { updateMetadata } from './metadata.js';
 import { stackedBifpn } from './necks.js';
 import { type Level, levelsOf, mapPyramid, type Pyramid, pyramidOf, strideOf, tensorsOf } from './pyramid.js';
-import { type ModelSpec, type PartFactory, readSpec } from './spec.js';
+import { type FullSpec, type ModelSpec, type PartFactory, readSpec } from './spec.js';
 
 const COUNTS = ['one', 'two', 'three', 'four', 'five', 'six', 'seven'];
 
@@ -35,10 +35,10 @@ function wireOwnPart<Input>(
 }
 
 function wireBackbone(builder: Builder, family: Family, image: tf.SymbolicTensor): Pyramid {
-  const { backbone } = builder.spec;
-  if (typeof backbone === 'function') return wireOwnPart(builder, 'backbone', backbone, image, family.levels);
+  const { backbone, levels } = builder.spec;
+  if (typeof backbone === 'function') return wireOwnPart(builder, 'backbone', backbone, image, levels);
   const choices = { ...backbones, [family.backboneName]: family.backbone };
-  return wireStages(builder, choices[backbone as keyof typeof choices], image, family.levels);
+  return wireStages(builder, choices[backbone as keyof typeof choices], image, levels);
 }
 
 function wirePooling(builder: Builder, family: Family, pyramid: Pyramid): Pyramid {
@@ -60,27 +60,57 @@ function wireHeads(builder: Builder, family: Family, pyramid: Pyramid): tf.Symbo
     stride: map.stride,
     input: () => family.beforeHead?.(builder, map) ?? map.tensor,
   }));
-  return heads.anchor.wire({ levels, classCount: classNames(spec.classes).length, spec, add });
+  const head = heads[spec.head === 'anchor' ? family.anchorHead : 'decoupled'];
+  const oneToOne = spec.head === 'endToEnd';
+  return head.wire({ levels, classCount: classNames(spec.classes).length, spec: { ...spec, oneToOne }, add });
 }
 
-/**
- * Builds a detector. It takes RGB images in [0, 1] whose sides are multiples of 32, and gives the raw heads at
- * strides 8, 16 and 32.
- */
-export function createModel(modelSpec: ModelSpec): tf.LayersModel {
-  const builder = new Builder(readSpec(modelSpec));
-  const family = familyOf(builder.spec);
-  const image = tf.input({ name: 'image', shape: [null, null, 3] });
-  const features = wireAttention(builder, wireBackbone(builder, family, image));
-  const mixed = wireNeck(builder, family, wirePooling(builder, family, features));
-  const model = tf.model({ name: 'detector', inputs: image, outputs: wireHeads(builder, family, mixed) });
+/** The options that act. A base's own levels and head go without saying, as they do in older files. */
+function storedSpec(spec: FullSpec, family: Family): Record<string, unknown> {
+  const isImplied = (key: string, value: unknown): boolean =>
+    key === 'classes' ||
+    value === undefined ||
+    ((key === 'levels' || key === 'head') && String(value) === String(family[key]));
+  const entries = Object.entries(withoutIdle(spec)).filter(([key, value]) => !isImplied(key, value));
+  return structuredClone(
+    Object.fromEntries(entries.map(([key, value]) => [key, typeof value === 'function' ? 'custom' : value])),
+  );
+}
 
-  const { classes, ...spec } = withoutIdle(builder.spec);
+function checkLayerNames({ spec, names }: Builder, model: tf.LayersModel): void {
+  const unknown = Object.entries(spec.layerOptions ?? {}).find(([name, options]) => options && !names.has(name));
+  if (!unknown) return;
+  model.dispose();
+  throw new OptionError(
+    `createModel: layerOptions has "${unknown[0]}", which is no layer. The layers are: ${[...names].join(', ')}.`,
+  );
+}
+
+/** `createModel`, with each layer of a built-in part made by `add`. */
+export function buildModel(modelSpec: ModelSpec, add?: AddLayer): tf.LayersModel {
+  const spec = readSpec(modelSpec);
+  const builder = new Builder(spec, add);
+  const family = familyOf(spec);
+  const image = tf.input({ name: 'image', shape: [null, null, 3] });
+  const maps = wireBackbone(builder, family, image);
+  const features = family.attendsAfterPooling
+    ? wireAttention(builder, wirePooling(builder, family, maps))
+    : wirePooling(builder, family, wireAttention(builder, maps));
+  const outputs = wireHeads(builder, family, wireNeck(builder, family, features));
+  const model = tf.model({ name: 'detector', inputs: image, outputs });
+  checkLayerNames(builder, model);
+  const { classes } = spec;
   updateMetadata(model, {
-    spec: structuredClone(
-      mapValues<unknown, unknown>(spec, (value) => (typeof value === 'function' ? 'custom' : value)),
-    ),
+    spec: storedSpec(spec, family),
     ...(typeof classes === 'number' ? {} : { classes: [...classes] }),
   });
   return model;
+}
+
+/**
+ * Builds a detector. It takes RGB images in [0, 1] whose sides are multiples of 32, and gives the raw heads, by default
+ * at strides 8, 16 and 32.
+ */
+export function createModel(modelSpec: ModelSpec): tf.LayersModel {
+  return buildModel(modelSpec);
 }

@@ -1,9 +1,10 @@
 // An option is idle if another one removes the part that it acts on, as `fusion: 'bifpn'` does for `ghostNeckElan`.
 // Idle options are refused: if they were ignored, a study could compare a network with itself.
+import { mapValues } from '../support/collections.js';
 import { OptionError } from '../support/errors.js';
 import { show } from '../support/options.js';
 import { attentions } from './attention.js';
-import { familyOf } from './families/index.js';
+import { DEFAULT_BASE, familyOf } from './families/index.js';
 import type { Variant } from './spec.js';
 
 interface Dependence {
@@ -13,15 +14,21 @@ interface Dependence {
   blocker(spec: Variant): keyof Variant | undefined;
 }
 
-const DEFAULTS: Variant = { neck: 'base', attention: 'none', fusion: 'concat' };
+const DEFAULTS: Variant = { base: DEFAULT_BASE, neck: 'base', attention: 'none', fusion: 'concat' };
 
 const otherBackbone: Dependence['blocker'] = (spec) =>
   spec.backbone === undefined || spec.backbone === familyOf(spec).backboneName ? undefined : 'backbone';
 const ownNeck: Dependence['blocker'] = ({ neck }) => (neck === 'base' ? undefined : 'neck');
 const otherNeck: Dependence['blocker'] = (spec) => ownNeck(spec) ?? (spec.fusion === 'bifpn' ? 'fusion' : undefined);
+const oneSize: Dependence['blocker'] = (spec) => (familyOf(spec).sizes ? undefined : 'base');
+const anchorHead: Dependence['blocker'] = ({ head }) => (head === 'anchor' ? 'head' : undefined);
+const otherAnchors: Dependence['blocker'] = ({ head, levels, anchors }) =>
+  head !== 'anchor' ? 'head' : levels && levels.length !== anchors!.length ? 'levels' : undefined;
 const NAMED_ATTENTION: unknown[] = Object.keys(attentions);
 
 const DEPENDENCES: Partial<Record<keyof Variant, Dependence>> = {
+  size: { blocker: oneSize },
+  depth: { blocker: oneSize },
   ghostBackboneElan: { off: false, blocker: otherBackbone },
   ghostBackboneTransition: { off: false, blocker: otherBackbone },
   ghostNeckElan: { off: false, blocker: otherNeck },
@@ -30,6 +37,11 @@ const DEPENDENCES: Partial<Record<keyof Variant, Dependence>> = {
   bifpnRepeats: { blocker: (spec) => ownNeck(spec) ?? (spec.fusion === 'bifpn' ? undefined : 'fusion') },
   attentionLevels: { blocker: ({ attention }) => (attention === 'none' ? 'attention' : undefined) },
   attentionReduction: { blocker: ({ attention }) => (NAMED_ATTENTION.includes(attention) ? undefined : 'attention') },
+  anchors: { blocker: otherAnchors },
+  bins: { blocker: anchorHead },
+  classBranch: { blocker: anchorHead },
+  boxFilters: { blocker: anchorHead },
+  classFilters: { blocker: anchorHead },
 };
 
 interface IdleOption extends Pick<Dependence, 'off'> {
@@ -41,7 +53,7 @@ interface IdleOption extends Pick<Dependence, 'off'> {
 const whereSet = (spec: object): [string, unknown][] => Object.entries(spec).filter(([, value]) => value != null);
 
 function idleOptions(given: Variant): IdleOption[] {
-  const spec: Variant = { ...DEFAULTS, ...Object.fromEntries(whereSet(given)) };
+  const spec: Variant = { ...DEFAULTS, head: familyOf(given).head, ...Object.fromEntries(whereSet(given)) };
   return (Object.entries(DEPENDENCES) as [keyof Variant, Dependence][]).flatMap(([key, { off, blocker }]) => {
     const other = spec[key] !== undefined && spec[key] !== off && blocker(spec);
     if (!other) return [];
@@ -74,7 +86,12 @@ export function withoutIdle<Spec extends Variant>(spec: Spec, kept: object = {})
 
 /** Merges two specs. Options of `shared` that are idle in the result are dropped, and those of `own` are kept. */
 export function onTopOf<Spec extends Variant>(shared: Variant, own: Spec): Spec {
-  return withoutIdle({ ...shared, ...own }, own);
+  const layerOptions = shared.layerOptions &&
+    own.layerOptions && {
+      ...shared.layerOptions,
+      ...mapValues(own.layerOptions, (options, name) => options && { ...shared.layerOptions![name], ...options }),
+    };
+  return withoutIdle({ ...shared, ...own, ...(layerOptions && { layerOptions }) }, own);
 }
 
 /** Refuses a shared option that is idle in every variant. A variant that is a function could use any of them. */

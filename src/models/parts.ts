@@ -4,7 +4,7 @@ import { mapValues } from '../support/collections.js';
 import { inDependencyOrder } from '../support/graph.js';
 import { attentions, isAttention } from './attention.js';
 import { backbones } from './backbones/index.js';
-import type { Hyperparameters } from './families/family.js';
+import { HEAD_TITLES, type Hyperparameters } from './families/family.js';
 import { families, familyOf } from './families/index.js';
 import { readMetadata } from './metadata.js';
 
@@ -28,17 +28,24 @@ const titlesIn = (table: Record<string, { title?: string }>): Titles => mapValue
 export function modulesOf(model: tf.LayersModel): string[] {
   const { spec } = readMetadata(model);
   if (!spec) return ['own model'];
+  const {
+    sizes,
+    ghostTitles: { block, transition },
+  } = familyOf(spec);
   // By option and value. A default has no title.
   const titles: Record<string, Titles> = {
     base: titlesIn(families),
+    size: titlesIn(sizes ?? {}),
+    levels: { [String(spec.levels)]: (spec.levels as string[] | undefined)?.join('-').toUpperCase() },
     backbone: { ...titlesIn(backbones), custom: 'own backbone' },
-    ghostBackboneElan: { true: 'backbone L-ELAN' },
-    ghostBackboneTransition: { true: 'backbone L-TM' },
-    ghostNeckElan: { true: 'neck L-ELAN', both: 'neck L-ELAN (two GhostConvs)' },
-    ghostNeckTransition: { true: 'neck L-TM' },
+    ghostBackboneElan: { true: `backbone ${block}` },
+    ghostBackboneTransition: { true: `backbone ${transition}` },
+    ghostNeckElan: { true: `neck ${block}`, both: `neck ${block} (two GhostConvs)` },
+    ghostNeckTransition: { true: `neck ${transition}` },
     attention: { ...titlesIn(attentions), custom: 'own attention' },
     fusion: { weighted: 'weighted concat', bifpn: 'BiFPN' },
     neck: { custom: 'own neck' },
+    head: HEAD_TITLES,
   };
   return Object.entries(titles).flatMap(([key, byValue]) => byValue[String(spec[key])] ?? []);
 }

@@ -11,8 +11,9 @@ const ltcb5 = { ...ltcb4, attention: 'coordinate' } as const;
 const ltcb = { ...ltcb5, fusion: 'weighted' } as const;
 const ltcbNeck = { ...ltcb, ghostBackboneElan: false, ghostBackboneTransition: false } as const;
 const gcb2 = { ...ltcb4, attention: 'cbam' } as const;
+const yolov5l = { base: 'yolov5', size: 'l' } as const;
 
-/** The three YOLOv7 sizes and every step of both papers' ablations. Spread one into `createModel`. */
+/** The three YOLOv7 sizes, every step of both papers' ablations, and their baselines. Spread one into `createModel`. */
 export const presets = {
   yolov7: { base: 'yolov7' },
   yolov7Tiny: { base: 'tiny' },
@@ -28,6 +29,12 @@ export const presets = {
   ltcb6: { ...ltcbNeck, backbone: 'efficientNetB0' },
   ltcb7: { ...ltcbNeck, backbone: 'mobileNetV3Large' },
   ltcb,
+  yolov5l,
+  yolov8l: { base: 'yolov8', size: 'l' },
+  // The papers do not say where these three have their changes. docs/models.md says how each placing was chosen.
+  cbamYolov5: { ...yolov5l, attention: 'cbam', attentionReduction: 2, layerOptions: { p5_block: { repeats: 2 } } },
+  yoloCbam: { ...yolov5l, attention: 'cbam' },
+  ghostSeYolov5: { ...yolov5l, ...ltcb4, attention: 'se', attentionReduction: 16 },
 } as const satisfies Record<string, Variant>;
 
 /** The unchanged YOLOv7. */

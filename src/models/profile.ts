@@ -22,7 +22,7 @@ export interface LayerProfile {
 export interface ModelProfile {
   /** Learned parameters, frozen or not. Batch norm's moving statistics are left out, as in PyTorch. */
   params: number;
-  /** Multiply-accumulates of convolutions and dense layers, for one image. */
+  /** Multiply-accumulates of convolutions, dense layers and attention, for one image. */
   macs: number;
   layers: LayerProfile[];
 }

@@ -14,7 +14,10 @@ let backboneOutputs;
 families.toy = {
   title: 'Toy',
   levels,
+  ghostTitles: {},
   activation: 'relu',
+  head: 'anchor',
+  anchorHead: 'anchor',
   anchors: [4, 8, 16, 32].map((side) => [[side, side]]),
   backboneName: 'plain',
   backbone: {
@@ -37,8 +40,16 @@ families.toy = {
     });
   },
   bifpnFilters: () => 8,
-  refuses: { ghostNeckElan: 'which has no ELAN' },
-  hyperparameters: { finalRateFactor: 0.25, mixup: 0, scale: [1, 1], translate: 0, objGain: 1, clsGain: 0.5 },
+  refusal: ({ ghostNeckElan }) => ghostNeckElan && 'ghostNeckElan must be false for "toy", which has no ELAN',
+  hyperparameters: {
+    finalRateFactor: 0.25,
+    mixup: 0,
+    mosaicNine: 0,
+    scale: [1, 1],
+    translate: 0,
+    objGain: 1,
+    clsGain: 0.5,
+  },
 };
 
 // The spec's declarations read the table when they load.

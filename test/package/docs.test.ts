@@ -6,7 +6,7 @@ import * as library from 'tfjs-detection-layers';
 import * as metrics from 'tfjs-detection-layers/metrics';
 import * as node from 'tfjs-detection-layers/node';
 import { expect, test } from 'vitest';
-import { codeBlocks, fencedBlocks, pages, textOf } from '../support/docs.js';
+import { codeBlocks, fencedBlocks, pages, rowsUnder, textOf } from '../support/docs.js';
 import { fixture, root } from '../support/needs.js';
 import { presetNamed } from '../support/reference-models.js';
 import { readJson } from '../support/tensors.js';
@@ -18,12 +18,6 @@ const anchorsOf = (page) =>
       .replace(/[^\w -]/g, '')
       .replaceAll(' ', '-'),
   );
-
-/** The cells of the table rows that start with code, under a heading. */
-function rowsUnder(page, heading) {
-  const lines = textOf(page).split(`\n## ${heading}\n`)[1].split('\n#')[0].split('\n');
-  return lines.filter((line) => line.startsWith('| `')).map((line) => line.split(/ *\| */).slice(1));
-}
 
 const counts = ({ params, macs }) => [params, macs].map((count) => count.toLocaleString('en'));
 

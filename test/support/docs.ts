@@ -16,3 +16,9 @@ export const codeBlocks = (page, language) =>
   fencedBlocks(page)
     .filter((block) => block.language === language)
     .map(({ code }) => code);
+
+/** The cells of the table rows that start with code, under a heading. */
+export function rowsUnder(page, heading) {
+  const lines = textOf(page).split(`\n## ${heading}\n`)[1].split('\n#')[0].split('\n');
+  return lines.filter((line) => line.startsWith('| `')).map((line) => line.split(/ *\| */).slice(1));
+}

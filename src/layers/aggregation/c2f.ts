@@ -85,7 +85,7 @@ export class C3k2 extends Block<C3k2Args> {
     return c2fUnit(scope, x, this.options, (at, input, options) => {
       if (unit === 'c3k') return c3Unit(at, input, { ...options, repeats, unit: 'bottleneck' });
       if (unit === 'bottleneck') return bottleneckUnit(at, input, options);
-      return psaBlock(at.at('1'), bottleneckUnit(at.at('0'), input, options), heads);
+      return psaBlock(at.at('1'), bottleneckUnit(at.at('0'), input, options), heads, options.activation);
     });
   }
 }

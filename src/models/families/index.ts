@@ -1,8 +1,9 @@
+import { yolo11, yolo26, yolov5, yolov5u, yolov8 } from './csp.js';
 import type { Family } from './family.js';
 import { yolov7, yolov7Tiny, yolov7x } from './yolov7.js';
 
 /** By the `base` of a spec. */
-export const families = { yolov7, tiny: yolov7Tiny, x: yolov7x };
+export const families = { yolov7, tiny: yolov7Tiny, x: yolov7x, yolov5, yolov5u, yolov8, yolo11, yolo26 };
 
 export type FamilyName = keyof typeof families;
 

@@ -12,15 +12,11 @@ import { join, type NeckStep, pathAggregation } from '../necks.js';
 import type { Level, Pyramid } from '../pyramid.js';
 import type { Family } from './family.js';
 
-const LEVELS = ['p3', 'p4', 'p5'] as const;
-
-type Yolov7 = Family<'elan', (typeof LEVELS)[number]>;
-
 /** One size, at full width. */
 interface Layout extends Pick<Family, 'title' | 'activation' | 'anchors' | 'hyperparameters'> {
   backbone: ElanLayout;
   spp: { create: (args: SPPCSPCArgs) => tf.layers.Layer; filters: number };
-  /** Each level has one size of ELAN, in both passes. */
+  /** Each level has one size of ELAN, in both passes. YOLOv7 has no P2, so that is half of P3. */
   neck: { branches: number; widths: Partial<Record<Level, ElanWidths>> };
   /** The 3×3 convolution before each head, which is twice as wide as the neck. */
   output: 'repConv' | 'conv';
@@ -34,7 +30,7 @@ const fullSize = {
     [[36, 75], [76, 55], [72, 146]],
     [[142, 110], [192, 243], [459, 401]],
   ],
-  hyperparameters: { finalRateFactor: 0.1, mixup: 0.15, scale: [0.1, 2], translate: 0.2, objGain: 0.7, clsGain: 0.3 },
+  hyperparameters: { finalRateFactor: 0.1, mixup: 0.15, mosaicNine: 0.2, scale: [0.1, 2], translate: 0.2, objGain: 0.7, clsGain: 0.3 },
 } as const;
 
 // prettier-ignore
@@ -49,7 +45,7 @@ export const layouts: Record<'yolov7' | 'tiny' | 'x', Layout> = {
       widths: { p2: [64, 64, 256], p3: [128, 128, 512], p4: [256, 256, 1024], p5: [256, 256, 1024] },
     },
     spp: { create: sppcspc, filters: 512 },
-    neck: { branches: 6, widths: { p3: [128, 64, 128], p4: [256, 128, 256], p5: [512, 256, 512] } },
+    neck: { branches: 6, widths: { p2: [64, 32, 64], p3: [128, 64, 128], p4: [256, 128, 256], p5: [512, 256, 512] } },
     output: 'repConv',
   },
   tiny: {
@@ -60,7 +56,7 @@ export const layouts: Record<'yolov7' | 'tiny' | 'x', Layout> = {
       [[30, 61], [62, 45], [59, 119]],
       [[116, 90], [156, 198], [373, 326]],
     ],
-    hyperparameters: { finalRateFactor: 0.01, mixup: 0.05, scale: [0.5, 1.6], translate: 0.1, objGain: 1, clsGain: 0.5 },
+    hyperparameters: { finalRateFactor: 0.01, mixup: 0.05, mosaicNine: 0.2, scale: [0.5, 1.6], translate: 0.1, objGain: 1, clsGain: 0.5 },
     backbone: {
       stem: [[32, 2], [64, 2]],
       depth: 2,
@@ -69,7 +65,7 @@ export const layouts: Record<'yolov7' | 'tiny' | 'x', Layout> = {
       widths: { p2: [32, 32, 64], p3: [64, 64, 128], p4: [128, 128, 256], p5: [256, 256, 512] },
     },
     spp: { create: tinySpp, filters: 256 },
-    neck: { branches: 4, widths: { p3: [32, 32, 64], p4: [64, 64, 128], p5: [128, 128, 256] } },
+    neck: { branches: 4, widths: { p2: [16, 16, 32], p3: [32, 32, 64], p4: [64, 64, 128], p5: [128, 128, 256] } },
     output: 'conv',
   },
   x: {
@@ -83,7 +79,7 @@ export const layouts: Record<'yolov7' | 'tiny' | 'x', Layout> = {
       widths: { p2: [64, 64, 320], p3: [128, 128, 640], p4: [256, 256, 1280], p5: [256, 256, 1280] },
     },
     spp: { create: sppcspc, filters: 640 },
-    neck: { branches: 5, widths: { p3: [128, 128, 160], p4: [256, 256, 320], p5: [512, 512, 640] } },
+    neck: { branches: 5, widths: { p2: [64, 64, 80], p3: [128, 128, 160], p4: [256, 256, 320], p5: [512, 512, 640] } },
     output: 'conv',
   },
 };
@@ -127,7 +123,7 @@ function wireNeck(layout: Layout, builder: Builder, pyramid: Pyramid): Pyramid {
   });
 }
 
-function familyFrom(layout: Layout): Yolov7 {
+function familyFrom(layout: Layout): Family<'elan'> {
   const { title, activation, anchors, hyperparameters, backbone, spp, output } = layout;
   const sppName = 'spp';
   return {
@@ -135,7 +131,10 @@ function familyFrom(layout: Layout): Yolov7 {
     activation,
     anchors,
     hyperparameters,
-    levels: LEVELS,
+    ghostTitles: { block: 'L-ELAN', transition: 'L-TM' },
+    levels: ['p3', 'p4', 'p5'],
+    head: 'anchor',
+    anchorHead: 'anchor',
     backboneName: 'elan',
     backbone: elanBackbone(backbone),
     firstAfterBackbone: sppName,
@@ -149,7 +148,10 @@ function familyFrom(layout: Layout): Yolov7 {
         ? builder.add(repConv, { ...builder.activated(name), filters: builder.scaled(filters) }, tensor)
         : builder.conv(name, tensor, { filters, kernelSize: 3 });
     },
-    refuses: backbone.downsampling === 'plain' ? { ghostBackboneTransition: 'whose backbone only pools' } : {},
+    refusal: ({ base, ghostBackboneTransition }) =>
+      ghostBackboneTransition &&
+      backbone.downsampling === 'plain' &&
+      `ghostBackboneTransition must be false for "${base}", whose backbone only pools`,
   };
 }
 
