@@ -114,6 +114,11 @@ export class Detector {
     return this.info.classes;
   }
 
+  /** The one that it was made with. By default it is 1 for a one-to-one head, which needs no suppression. */
+  get iouThreshold(): number {
+    return this.settings.iouThreshold;
+  }
+
   /** Why the model runs op by op and not compiled, if it does. */
   get fallbackReason(): string | undefined {
     return this.finder.fallbackReason;

@@ -17,11 +17,11 @@ export const selectionOptions = {
   iouThreshold: option
     .between(0, 1)
     .default(0.45)
-    .help('A box is suppressed if it overlaps a better one of its class by more.'),
+    .help('A box is suppressed if it overlaps a better one of its class by more. A one-to-one head has 1.'),
   multiLabel: option
     .boolean()
     .default(false)
-    .help('Reports a box once for every class above the threshold, not only for its best.'),
+    .help('Reports a box once for every class above the threshold, not only for its best. A one-to-one head does.'),
   maxDetections: option.integer().optional().help('The most boxes of each picture or tile.'),
   classAgnostic: option
     .boolean()

@@ -121,15 +121,3 @@ export function scoreFields(level: HeadLevel, classId: number): number[] {
   const shared = range(level.scoreChannels - level.classCount).map((field) => level.boxChannels + field);
   return level.learnsClasses ? [...shared, logitCount(level) - level.classCount + classId] : shared;
 }
-
-/**
- * For each output channel of `level`, the channel of `donor` that means the same, if there is one. `classIds` gives
- * each class's id in the donor, or -1.
- */
-export function matchChannels(donor: HeadLevel, level: HeadLevel, classIds: readonly number[]): (number | undefined)[] {
-  const firstClass = logitCount(level) - level.classCount;
-  const fields = [...range(firstClass), ...classIds.map((id) => (id < 0 ? undefined : firstClass + id))];
-  return level.priors.flatMap((_, prior) =>
-    fields.map((field) => (field === undefined ? undefined : prior * logitCount(donor) + field)),
-  );
-}

@@ -22,7 +22,7 @@ export const evaluateOptions = {
   iouThreshold: option
     .between(0, 1)
     .default(0.6)
-    .help('A box is suppressed if it overlaps a better one of its class by more.'),
+    .help('A box is suppressed if it overlaps a better one of its class by more. A one-to-one head has 1.'),
   multiLabel: option.boolean().default(true).help('Counts a box once for every class above the threshold.'),
   maxDetections: option
     .integer()

@@ -14,7 +14,7 @@ import { largestDifference, largestMagnitude, readJson, readSafetensors } from '
 const FOLDER = 'reference/families/loss';
 const defaults = readOptions('loss', {}, lossOptions);
 
-describeWithShared(FOLDER, 'the loss, with its default settings, matches PyTorch', () => {
+describeWithShared(FOLDER, 'the loss matches PyTorch', () => {
   test.each(readJson(shared(`${FOLDER}/manifest.json`)).cases)('$name', (reference) => {
     const { imageSize, batchSize, strides, bins, numClasses: classes, hyper, expected } = reference;
     const stored = readSafetensors(shared(`${FOLDER}/${reference.file}`));
@@ -24,6 +24,7 @@ describeWithShared(FOLDER, 'the loss, with its default settings, matches PyTorch
       return { image, row, classId, box: box.map(Math.fround) };
     });
     const targets = range(batchSize).map((image) => labels.filter((label) => label.image === image));
+    const settings = { ...defaults, boxGain: hyper.boxGain, clsGain: hyper.clsGain, distanceGain: hyper.distanceGain };
     const parts =
       reference.loss === 'dual'
         ? [
@@ -36,7 +37,7 @@ describeWithShared(FOLDER, 'the loss, with its default settings, matches PyTorch
       const levels = strides.map((stride, level) =>
         decoupledOutput(stored[`${prefix}head/${level}`], { ...args, stride, classes, bins }),
       );
-      const loss = headLoss(levels, targets, defaults);
+      const loss = headLoss(levels, targets, settings);
       for (const term of ['box', 'cls', 'distance']) expect(loss.terms[term], term).toBeCloseTo(terms[term], 4);
 
       const { data, shape } = stored[`${prefix}assigned`];
@@ -52,7 +53,7 @@ describeWithShared(FOLDER, 'the loss, with its default settings, matches PyTorch
     });
 
     const batch = { targets, epoch: (hyper.epoch ?? 0) + 1, epochs: hyper.epochs ?? 1 };
-    const { total, terms, gradients } = decoupledLoss(outputs, batch, defaults);
+    const { total, terms, gradients } = decoupledLoss(outputs, batch, settings);
     expect(total).toBeCloseTo(expected.total, 4);
     expect(terms.cls).toBeCloseTo(parts.at(-1)[2].cls, 4);
     const wanted = parts.flatMap(([prefix]) => strides.map((_, level) => stored[`${prefix}grad_head/${level}`].data));

@@ -4,10 +4,12 @@ import { createDetector, train } from 'tfjs-detection-layers';
 import { saveModel, writeImage } from 'tfjs-detection-layers/node';
 import { expect, onTestFinished, test } from 'vitest';
 import { startServer } from '../../examples/browser/server.js';
+import { updateMetadata } from '../../src/models/metadata.js';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { inChromium, launchChromium } from '../support/browser.js';
 import { expectSameDetections } from '../support/detections.js';
 import { temporaryFolder } from '../support/folders.js';
+import { FORMS, headedDetector } from '../support/headed-detector.js';
 import { describeUnless, fixture, unavailable } from '../support/needs.js';
 import { rectangleData } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';
@@ -159,6 +161,17 @@ describeUnless(unavailable.chromium, 'in headless Chromium', () => {
       await page.press('#score', 'Home');
       await page.press('#tiles', 'Space');
       expect(JSON.parse(await exported('json'))[0].detections).not.toEqual(expected);
+
+      // Untrained, and small enough to be prepared at once.
+      const pointModel = headedDetector(FORMS['both heads']);
+      updateMetadata(pointModel, { imageSize: 64 });
+      await saveModel(pointModel, join(runs, 'points'));
+      await page.setInputFiles(
+        '#model',
+        readdirSync(join(runs, 'points')).map((file) => join(runs, 'points', file)),
+      );
+      await until('iou-value', /^1.00$/);
+      expect(await page.locator('#counts tbody th').allTextContents()).toEqual(['Red_one', 'blue one']);
 
       const imported = fixture('saved-model-v1/imported-float32');
       await page.setInputFiles(

@@ -7,17 +7,21 @@ import { readPredictions } from '../../src/targets/host/decode.js';
 import { officialRows } from './anchor-outputs.js';
 import { randomTensor } from './tensors.js';
 
+/** The outputs of an export, by name, for a batch of NHWC images. */
+export async function runOnnx(bytes, images) {
+  const planar = tf.transpose(images, [0, 3, 1, 2]);
+  const ort = createRequire(import.meta.url)(process.env.ONNXRUNTIME_PATH);
+  const session = await ort.InferenceSession.create(bytes);
+  const outputs = await session.run({ images: new ort.Tensor('float32', await planar.data(), planar.shape) });
+  await session.release();
+  return outputs;
+}
+
 /** Exports a model, and runs the export on a batch of NHWC images. */
 export async function runExport(model, images, outputName = 'output') {
   const [batch, height, width] = images.shape;
-  const ort = createRequire(import.meta.url)(process.env.ONNXRUNTIME_PATH);
-  const session = await ort.InferenceSession.create(
-    await exportOnnx(model, { imageSize: [height, width], dynamicBatch: batch > 1 }),
-  );
-  const planar = new ort.Tensor('float32', await tf.transpose(images, [0, 3, 1, 2]).data(), [batch, 3, height, width]);
-  const { [outputName]: output } = await session.run({ images: planar });
-  await session.release();
-  return output;
+  const bytes = await exportOnnx(model, { imageSize: [height, width], dynamicBatch: batch > 1 });
+  return (await runOnnx(bytes, images))[outputName];
 }
 
 export async function expectExportToMatch(model, [batch, height, width]) {

@@ -16,6 +16,7 @@ import { download, showCounts, showPicture } from './view.js';
 
 let model: LayersModel | undefined;
 let detector: Detector | undefined;
+let usualIou = Number(elements.iou.defaultValue);
 let media: Medium[] = [];
 let shown: { picture: ImageBitmap; scan?: Scan; heatMap?: HeatMap } | undefined;
 
@@ -101,6 +102,8 @@ async function look(): Promise<void> {
 async function prepare(next: LayersModel): Promise<void> {
   say('Preparing the model…');
   const prepared = await createDetector(next, { imageSize: elements.size.valueAsNumber });
+  // A one-to-one head needs no suppression.
+  if (prepared.iouThreshold !== usualIou) elements.iou.valueAsNumber = usualIou = prepared.iouThreshold;
   detector?.dispose();
   if (model !== next) model?.dispose();
   [model, detector] = [next, prepared];

@@ -79,9 +79,9 @@ export class DecoupledHead extends Block<DecoupledHeadArgs> {
       }
     }
     return ops.concat([
-      scope.at('box/2').conv(box, { filters: 4 * bins, bias: () => 2 }),
+      scope.at('box/2').conv(box, { filters: 4 * bins, bias: 2 }),
       // The starting bias expects about 5 objects in a 640-pixel image, spread evenly over the classes.
-      scope.at('class/2').conv(scores, { filters: classes, bias: () => Math.log(5 / classes / (640 / stride) ** 2) }),
+      scope.at('class/2').conv(scores, { filters: classes, bias: Math.log(5 / classes / (640 / stride) ** 2) }),
     ]);
   }
 }

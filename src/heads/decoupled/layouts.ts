@@ -40,7 +40,7 @@ export const oneToOneLayout: ExportLayout = {
   fieldsFirst: false,
   finish(graph, { name, shape: [points, fields] }) {
     const classCount = Number(fields) - BOX_VALUES;
-    const rows = typeof points === 'number' ? Math.min(MAX_DETECTIONS, points) : points;
+    const rows = typeof points === 'number' ? Math.min(MAX_DETECTIONS, points) : 'detections';
     const count =
       typeof rows === 'number'
         ? graph.integers([rows])

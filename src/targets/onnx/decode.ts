@@ -1,24 +1,40 @@
-// A detector's decoding for ONNX. It runs on whole maps, with the cells and the priors as constants.
+// A detector's decoding for ONNX. It runs on whole maps.
 import { type Decoding, logitCount } from '../../graph/decoding.js';
 import type { Feature } from '../../graph/feature.js';
 import * as ops from '../../graph/ops.js';
 import { scalar } from '../../graph/primitives/arithmetic.js';
-import { computedConstant, constantFeature } from '../../graph/primitives/sources.js';
+import { computedConstant, constantFeature, inputFeature } from '../../graph/primitives/sources.js';
 import { sum } from '../../support/numbers.js';
 import { lowerToOnnx } from './lower.js';
 import type { OnnxGraph, Port } from './onnx-graph.js';
 
+/** Each cell's column and row. */
+export const constantCells = ({ sizes: [, rows, columns] }: Feature): Feature =>
+  computedConstant([1, rows, columns, 2], (at) =>
+    at % 2 === 0 ? (at >> 1) % columns : Math.floor((at >> 1) / columns),
+  );
+
+/** The same, counted by nodes whose only constants are sizes. It adds the feature's name to `given`. */
+export function countedCells(
+  graph: OnnxGraph,
+  { sizes: [, rows, columns] }: Feature,
+  given: Map<Feature, string>,
+): Feature {
+  const ones = graph.node('Expand', [graph.floats([], [1]), graph.integers([1, 1, rows, columns])]);
+  const counts = [3, 2].map((axis) => graph.node('CumSum', [ones, graph.integers([axis], [])], { exclusive: 1 }));
+  const cell = inputFeature([1, rows, columns, 2]);
+  given.set(cell, graph.node('Concat', counts, { axis: 1 }));
+  return cell;
+}
+
 /** One map for each prior. Its channels are the fields. */
 export function decodeMaps(
   output: Feature,
+  cell: Feature,
   decoding: Decoding,
   fieldsOf: (box: Feature, scoreLogits: Feature) => Feature,
 ): Feature[] {
-  const [, rows, columns] = output.sizes;
   const { boxChannels, scoreChannels } = decoding;
-  const cell = computedConstant([1, rows, columns, 2], (at) =>
-    at % 2 === 0 ? (at >> 1) % columns : Math.floor((at >> 1) / columns),
-  );
   return decoding.priors.map((prior, index) => {
     const start = index * logitCount(decoding);
     const box = decoding.box({

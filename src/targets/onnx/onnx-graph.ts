@@ -48,8 +48,8 @@ function port({ name, shape }: Port): ValueInfoProto {
 
 /** Builds an ONNX model. Each method returns the name of the value that it adds. */
 export class OnnxGraph {
-  private readonly nodes: NodeProto[] = [];
-  private readonly initializers: TensorProto[] = [];
+  nodes: NodeProto[] = [];
+  initializers: TensorProto[] = [];
 
   node(
     type: string,
@@ -73,8 +73,8 @@ export class OnnxGraph {
     return this.initializer(shape, DataType.FLOAT, values instanceof Float32Array ? values : Float32Array.from(values));
   }
 
-  integers(values: readonly number[]): string {
-    return this.initializer([values.length], DataType.INT64, BigInt64Array.from(values, BigInt));
+  integers(values: readonly number[], shape = [values.length]): string {
+    return this.initializer(shape, DataType.INT64, BigInt64Array.from(values, BigInt));
   }
 
   toFloat(x: string): string {
