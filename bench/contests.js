@@ -1,4 +1,7 @@
 // Each contestant is a script and its own settings. The first is ours, and the others are measured against it.
+import { availableParallelism } from 'node:os';
+
+const yolo11n = (classes) => ({ backend: 'tensorflow', spec: { base: 'yolo11', size: 'n', classes } });
 const narrow = { width: 0.25, size: 320 };
 const full = { width: 1, size: 640 };
 
@@ -47,6 +50,25 @@ export const contests = {
       compiled: ['training.js', { compile: true }],
       PyTorch: ['pytorch.py', { route: 'training' }],
       'op by op': ['training.js', { compile: false, repeats: 4 }],
+      'compiled, Muon': ['training.js', { compile: true, optimizer: 'muon' }],
+    },
+  },
+  'yolo11-inference': {
+    title: 'YOLO11n inference on tensorflow, 80 classes, 640 px, batch 1',
+    settings: { ...yolo11n(80), size: 640, batch: 1, repeats: 30 },
+    prepare: 'export-onnx.js',
+    contestants: {
+      compiled: ['inference.js', { route: 'compiled' }],
+      onnxruntime: ['onnxruntime.js'],
+      'detector, pixels to boxes': ['inference.js', { route: 'detector' }],
+    },
+  },
+  'yolo11-training': {
+    title: 'YOLO11n training step with loss, AdamW and EMA on tensorflow, 320 px, batch 10',
+    settings: { ...yolo11n(2), size: 320, batch: 10, repeats: 8 },
+    contestants: {
+      compiled: ['training.js', { compile: true }],
+      Ultralytics: ['ultralytics_training.py', { cores: availableParallelism() }],
       'compiled, Muon': ['training.js', { compile: true, optimizer: 'muon' }],
     },
   },

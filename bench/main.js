@@ -2,7 +2,7 @@
 //   npm run bench -- [contest...] [--rounds N]
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { cpus, tmpdir } from 'node:os';
+import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
@@ -46,9 +46,11 @@ function row(runs, baseline) {
   const { failure, device, notes } = runs.find((run) => run.failure) ?? runs.at(-1);
   if (failure) return { 'median ms': `no result: ${failure.slice(0, 90)}` };
   const time = (list) => median(list.flatMap((run) => run.times ?? []));
+  const cpuTimes = runs.flatMap((run) => run.cpuTimes ?? []);
   return {
     'median ms': Number(time(runs).toFixed(1)),
     'times ours': Number((time(runs) / time(baseline)).toFixed(2)),
+    ...(cpuTimes.length > 0 && { 'CPU ms': Number(median(cpuTimes).toFixed(1)) }),
     'first ms': Math.round(median(runs.map((run) => run.firstMs))),
     'peak MB': Math.round(Math.max(...runs.map((run) => run.peakMb))),
     device,
@@ -56,7 +58,7 @@ function row(runs, baseline) {
   };
 }
 
-console.log(`${cpus().length} cores of ${cpus()[0].model}, Node ${process.versions.node}`);
+console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.versions.node}`);
 for (const name of positionals.length > 0 ? positionals : Object.keys(contests)) {
   const { title, settings, prepare, contestants } = contests[name];
   const folder = mkdtempSync(join(tmpdir(), 'detection-bench-'));

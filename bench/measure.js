@@ -18,14 +18,16 @@ export function report(result) {
  */
 export async function measure(device, prepare, notes = () => ({})) {
   const timed = async (action) => {
-    const started = performance.now();
+    const [started, usage] = [performance.now(), process.cpuUsage()];
     await action();
-    return performance.now() - started;
+    const { user, system } = process.cpuUsage(usage);
+    return { ms: performance.now() - started, cpuMs: (user + system) / 1000 };
   };
   let step;
-  const firstMs = await timed(async () => (step = await prepare())());
+  const { ms: firstMs } = await timed(async () => (step = await prepare())());
   await step();
-  const times = [];
-  while (times.length < settings.repeats) times.push(await timed(step));
-  report({ device, firstMs, times, peakMb: peakMb(), notes: await notes(step) });
+  const laps = [];
+  while (laps.length < settings.repeats) laps.push(await timed(step));
+  const [times, cpuTimes] = [laps.map(({ ms }) => ms), laps.map(({ cpuMs }) => cpuMs)];
+  report({ device, firstMs, times, cpuTimes, peakMb: peakMb(), notes: await notes(step) });
 }

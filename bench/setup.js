@@ -4,10 +4,11 @@ import { useBackend } from 'tfjs-detection-layers/node';
 import { settings } from './measure.js';
 import { stockTwin } from './stock-twin.js';
 
-const { backend, preset, width, size, batch, route } = settings;
+const { backend, preset, spec, width, size, batch, route } = settings;
 export const inputShape = [batch, size, size, 3];
 
 export function buildModel() {
+  if (spec) return createModel({ ...spec, seed: 1 });
   if (route !== 'stock') return createModel({ ...presets[preset], classes: 2, width, seed: 1 });
   // tf.layers has no coordinate attention and no weighted concat, so the stock network is spared them.
   const model = createModel({ ...presets[preset], attention: 'none', fusion: 'concat', classes: 2, width, seed: 1 });

@@ -16,7 +16,6 @@ export const layerTable = [
   [library.GhostConv, { filters: 7, kernelSize: 3, strides: 2, ratio: 3, cheapKernelSize: 3, activation: 'hardSwish' }],
   [library.ConvBnAct, { filters: 4, kernelSize: 6, strides: 2, padding: 2 }],
   [library.C2PSA, { repeats: 2, heads: 2, activation: 'relu' }],
-  [library.C2PSA, {}, [[6, 8, 16]]],
   [library.CBAM, { reduction: 1, spatialKernelSize: 3, mlpBias: true }],
   [library.CoordAttention, { reduction: 1, activation: 'silu' }],
   [library.WeightedFusion, { mode: 'add', epsilon: 0.01, relu: false }, [MAP, MAP, MAP]],

@@ -1,14 +1,18 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
-import { createDetector, train } from 'tfjs-detection-layers';
+import * as tf from '@tensorflow/tfjs';
+import { createDetector, ops, train } from 'tfjs-detection-layers';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { gradients } from '../../src/graph/autodiff.js';
+import { inputFeature } from '../../src/graph/primitives/sources.js';
+import { loadSession } from '../../src/targets/tensorflow/session.js';
 import { describeBackends } from '../support/backends.js';
 import { expectSameDetections } from '../support/detections.js';
 import { temporaryFolder } from '../support/folders.js';
 import { describeUnless, root } from '../support/needs.js';
 import { rectangleData } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';
-import { expectNoLeak } from '../support/tensors.js';
+import { expectClose, expectNoLeak, randomTensor } from '../support/tensors.js';
 
 const canWatch = process.platform === 'linux' && spawnSync('cc', ['--version']).status === 0;
 
@@ -50,6 +54,47 @@ describeBackends(['tensorflow'], () => {
       expect(count('free on main')).toBeGreaterThan(100);
       expect(count('free off main')).toBe(0);
     });
+  });
+
+  test("TensorFlow's optimiser takes a depthwise convolution before a sum without complaint", () => {
+    const program = `
+      import * as tf from '@tensorflow/tfjs';
+      import { c2psa, compile } from './src/index.ts';
+      import { useBackend } from './src/node/index.ts';
+
+      await useBackend('tensorflow');
+      const inputShape = [4, 4, 16];
+      const compiled = await compile(tf.sequential({ layers: [c2psa({ inputShape })] }), { inputShape });
+      compiled.predict(tf.ones([1, ...inputShape]));
+      console.log(compiled.fallbackReason ?? 'compiled');`;
+    const { stdout, stderr } = spawnSync(
+      process.execPath,
+      ['--import', './scripts/typescript.js', '--input-type=module', '-e', program],
+      { cwd: root, encoding: 'utf8' },
+    );
+    expect(stdout, stderr).toBe('compiled\n');
+    expect(stderr).not.toMatch(/grappler|OpKernel/);
+  });
+
+  test("in a compiled chain of max-pools, each window's gradient goes to the first of its tied maxima", async () => {
+    const shape = [2, 9, 7, 16];
+    const [input, dy] = [inputFeature(shape), inputFeature(shape)];
+    const chain = (pool, x) => [5, 5, 5].reduce((y, size) => pool(y, size), x);
+    const outputs = [chain(ops.maxPool, input)];
+    const session = loadSession({
+      forward: { inputs: [input], outputs },
+      backward: { inputs: [dy], outputs: gradients(outputs, [dy], [input]) },
+    });
+    const values = () => [tf.floor(randomTensor(shape, 1, -4, 0)), randomTensor(shape, 2)];
+    const [x, upstream] = values();
+    session.run('forward', [x]);
+    const [actual] = session.run('backward', [upstream]);
+    session.dispose();
+
+    await tf.setBackend('cpu');
+    const expected = tf.grad((y) => chain((z, size) => tf.maxPool(z, size, 1, 'same'), y))(...values());
+    await tf.setBackend('tensorflow');
+    await expectClose(actual, expected);
   });
 
   test('without a temporary folder, detectors and training run op by op, and say why', async () => {

@@ -46,6 +46,11 @@ const ACTIVATION_OPS: Record<string, string> = { relu: 'Relu', relu6: 'Relu6', s
 
 export const lowerings: RewriteRule[] = [
   ...eager.rules,
+  // TensorFlow's optimiser would fuse this with a sum after it into an op that does not exist, and then drop all its fusions.
+  on(conv, (node) => {
+    const { depthwise, activation } = node.attributes;
+    return depthwise && !activation && node.inputs.length > 2 && native('Snapshot', [conv.expand!(node)!], node);
+  }),
   expand,
   // TensorFlow would take a lone value after a convolution for its bias, and fail, unless that has rank 0.
   on(add, (node) => {
