@@ -3,6 +3,7 @@ import { connect, convBnAct, createModel, presets, profile, train } from 'tfjs-d
 import { expect, test } from 'vitest';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { rectangleData } from '../support/scenes.js';
+import { readWeights } from '../support/tensors.js';
 
 // torchvision's totals, less the last convolution and the classifier.
 test.each([
@@ -39,6 +40,20 @@ describeBackends([FAST_BACKEND], () => {
     const { metrics } = await train(model, rectangleData(2, 2), options);
     expect(await kernel()).not.toEqual(before);
     expect(metrics.images).toBe(2);
+    model.dispose();
+  });
+
+  test.each(['yolov5', 'yolo26'])("%s trains by the 'paper' recipe with its backbone frozen", async (base) => {
+    const model = createModel({ base, classes: 2, width: 0.1, attention: 'se', seed: 1 });
+    const before = await readWeights(model);
+    const options = { epochs: 2, imageSize: 64, batchSize: 2, accumulation: 1, workers: 0, seed: 1 };
+    await train(model, rectangleData(2, 2), { ...options, recipe: 'paper', freeze: 'backbone' });
+    const after = await readWeights(model);
+    const hasMoved = (name) => String(after[name]) !== String(before[name]);
+    expect(Object.keys(after).filter((name) => /^(stem0|p\d_(block|transition))/.test(name) && hasMoved(name))).toEqual(
+      [],
+    );
+    expect(hasMoved('spp/cv1/conv/kernel')).toBe(true);
     model.dispose();
   });
 });
