@@ -55,6 +55,7 @@ export { type LayerProfile, type ModelProfile, profile, type ProfileOptions } fr
 export type { AttentionFactory } from './models/attention.js';
 export type { ModelSpec, PartFactory, Variant } from './models/spec.js';
 
+export { fromPretrained, type PretrainedOptions, type PretrainedReport } from './weights/from-pretrained.js';
 export { loadModel, type ModelSource } from './weights/load-model.js';
 export { saveModel, type SaveOptions, toSafetensors } from './weights/save-model.js';
 export { type TransferReport, transferWeights } from './weights/transfer/transfer.js';
@@ -97,7 +98,7 @@ export type { TrainOptions } from './training/config/options.js';
 export { train } from './training/train.js';
 
 export { ablate, type Study } from './ablation/ablate.js';
-export type { AblateOptions, Job, ModelFactory } from './ablation/study-jobs.js';
+export type { AblateOptions, Job, ModelFactory, StudyVariant } from './ablation/study-jobs.js';
 export { studies } from './ablation/studies.js';
 export type { Spread, StudyRow } from './ablation/summary.js';
 

@@ -3,6 +3,7 @@ import { readSample, type Sample } from '../data/dataset.js';
 import { createDetector } from '../detect/detector.js';
 import { framePixels } from '../detect/frames.js';
 import { describeDetector } from '../models/detector-info.js';
+import { readMetadata } from '../models/metadata.js';
 import { modulesOf } from '../models/parts.js';
 import { profile } from '../models/profile.js';
 import { fieldsOf, messageOf, StorageError } from '../support/errors.js';
@@ -49,6 +50,7 @@ async function trainAndScore(
   const { compile, signal, maxDetections } = options;
   const model = await jobs.build(variant, seed);
   try {
+    const modules = [...modulesOf(model), ...(readMetadata(model).pretrained ? ['pretrained'] : [])];
     const { bestEpoch, history, warnings } = await (run
       ? trainIn(run, model, data, options, { withPictures: false })
       : train(model, data, options));
@@ -59,7 +61,7 @@ async function trainAndScore(
       formatVersion: FORMAT_VERSION,
       variant,
       seed,
-      modules: modulesOf(model),
+      modules,
       params,
       macs,
       fileBytes: fileBytes(model),

@@ -3,12 +3,18 @@ import { hasScorableBox, type Sample } from '../data/dataset.js';
 import { PROTOCOL_NAMES } from '../metrics/protocols.js';
 import { createModel } from '../models/create-model.js';
 import { checkShared, onTopOf } from '../models/idle-options.js';
+import { readMetadata } from '../models/metadata.js';
 import type { ModelSpec, Variant } from '../models/spec.js';
+import { getOrInsert } from '../support/collections.js';
 import { DataError, OptionError } from '../support/errors.js';
+import { currentHost } from '../support/host.js';
 import { range } from '../support/numbers.js';
 import { option, type OptionsOf, resolveOptions, Rule, type SettingsOf } from '../support/options.js';
 import type { TrainOptions } from '../training/config/options.js';
 import type { TrainingData } from '../training/loop/run.js';
+import { startFrom } from '../weights/from-pretrained.js';
+import { loadModel, type ModelSource } from '../weights/load-model.js';
+import { snapshotOf } from '../weights/save-model.js';
 
 /** Builds a new model for each job, from the study's `model` with the job's classes and seed. */
 export type ModelFactory = (spec: ModelSpec & { seed: number }) => tf.LayersModel | Promise<tf.LayersModel>;
@@ -19,8 +25,11 @@ export interface Job {
   seed: number;
 }
 
+/** A spec without its classes. With `from`, it states changes to that file, as `fromPretrained` takes them. */
+export type StudyVariant = Variant & { from?: ModelSource };
+
 /** @inline */
-type Variants = Record<string, Variant | ModelFactory>;
+type Variants = Record<string, StudyVariant | ModelFactory>;
 /** @inline */
 type StudyData = TrainingData & { classes: readonly string[]; test?: readonly Sample[] };
 
@@ -31,7 +40,7 @@ function isNamed(value: unknown): boolean {
 
 export const studyOptions = {
   variants: new Rule<Variants>('an object of named specs', isNamed, { kind: 'object' }).help(
-    'The models to compare, by name. Each is a spec, or a function that builds one.',
+    'The models to compare, by name. Each is a spec, which may name a pretrained file under `from`, or a function that builds one.',
   ),
   data: new Rule<StudyData>('{ classes, train, val }', (value) => Array.isArray(Object(value).classes)).help(
     'The dataset that all jobs share.',
@@ -105,7 +114,9 @@ export const describeJob = ({ variant, seed }: Job): string => `${variant} with 
 export function listJobs(options: AblateOptions): StudyJobs {
   const study = resolveOptions('ablate', options, studyOptions, {}, Object.keys(options));
   const variants = Object.keys(study.variants);
-  checkShared('ablate', study.model, Object.values(study.variants));
+  // What has something to act on in a file is not known before it is read.
+  if (!Object.values(study.variants).some((variant) => Object(variant).from != null))
+    checkShared('ablate', study.model, Object.values(study.variants));
   const { data, job, folder } = study;
   const trainOptions: TrainOptions = Object.fromEntries(
     Object.entries(options).filter(([key]) => !(key in studyOptions)),
@@ -123,12 +134,21 @@ export function listJobs(options: AblateOptions): StudyJobs {
   if (job !== undefined && job >= jobs.length)
     throw new OptionError(`ablate: job must be from 0 to ${jobs.length - 1}, but is ${job}.`);
 
+  // Each file is read once, so that all jobs start from the weights that the study has recorded.
+  const files = new Map<ModelSource, Promise<Uint8Array>>();
+  const read = (from: ModelSource): Promise<Uint8Array> =>
+    getOrInsert(files, from, () => currentHost()?.readModel(from) ?? snapshotOf(loadModel(from)));
+
   async function build(name: string, seed: number): Promise<tf.LayersModel> {
     const variant = study.variants[name];
     const own = { classes: data.classes, seed };
-    return typeof variant === 'function'
-      ? variant({ ...study.model, ...own })
-      : createModel({ ...onTopOf(study.model, variant), ...own });
+    if (typeof variant === 'function') return variant({ ...study.model, ...own });
+    const { from, ...changes } = variant;
+    if (from == null) return createModel({ ...onTopOf(study.model, changes), ...own });
+    const source = await loadModel(await read(from));
+    const { base } = (readMetadata(source).spec ?? {}) as Variant;
+    const spec = { ...onTopOf({ base, ...study.model }, changes), ...own };
+    return startFrom(async () => source, spec, { onReport() {} });
   }
   const hasOwnCode = (name: string): boolean =>
     [study.variants[name], ...Object.values({ ...study.model, ...study.variants[name] })].some(

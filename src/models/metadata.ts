@@ -32,5 +32,7 @@ export function readMetadata(model: tf.LayersModel): ModelMetadata {
 }
 
 export function updateMetadata(model: tf.LayersModel, changes: Partial<ModelMetadata>): void {
-  model.setUserDefinedMetadata({ ...model.getUserDefinedMetadata(), [KEY]: { ...readMetadata(model), ...changes } });
+  // TensorFlow.js refuses what JSON cannot hold, such as undefined.
+  const metadata = JSON.parse(JSON.stringify({ ...readMetadata(model), ...changes }));
+  model.setUserDefinedMetadata({ ...model.getUserDefinedMetadata(), [KEY]: metadata });
 }

@@ -4,9 +4,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { SingleBar } from 'cli-progress';
 import { installHost, type ProgressBar } from '../support/host.js';
+import type { ModelSource } from '../weights/load-model.js';
+import { snapshotOf } from '../weights/save-model.js';
 import { DiskFolder } from './disk-folder.js';
 import { rethrowAsFileError } from './file-system.js';
 import { encodePng } from './image-files.js';
+import { loadModel } from './model-files.js';
 import { ThreadPool } from './thread-pool.js';
 
 function startProgressBar(total: number, done: number): ProgressBar {
@@ -35,6 +38,7 @@ installHost({
   },
   openFolder: (path) => new DiskFolder(path),
   readFile: (path) => readFile(path).catch(rethrowAsFileError),
+  readModel: (source) => snapshotOf(loadModel(source as ModelSource)),
   startPictureWorkers: (count) => new ThreadPool(count),
   encodePng,
   isTerminal: process.stderr.isTTY === true,

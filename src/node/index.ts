@@ -8,7 +8,7 @@ export type { Split } from '../data/formats/data-yaml.js';
 export { loadDataset, type LoadDatasetOptions } from './datasets/load-dataset.js';
 export { type DatasetSummary, formatDatasetSummary, type SplitSummary, summarizeDataset } from './datasets/summary.js';
 export { saveModel } from '../weights/save-model.js';
-export { loadModel } from './model-files.js';
+export { fromPretrained, loadModel } from './model-files.js';
 export { readImage } from './image-files.js';
 export { useBackend } from './use-backend.js';
 export { writeImage, type WriteImageOptions } from './write-image.js';

@@ -2,6 +2,8 @@ import { readFile, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import * as tf from '@tensorflow/tfjs';
+import type { ModelSpec } from '../models/spec.js';
+import { type PretrainedOptions, startFrom } from '../weights/from-pretrained.js';
 import {
   checkFileSize,
   fromBytes,
@@ -34,7 +36,7 @@ async function loadFile(file: string): Promise<tf.LayersModel> {
   }
 }
 
-/** Loads a saved model's folder, a safetensors file or a YOLOv7 `.pt` file, from a path, a URL or bytes. */
+/** Loads a saved model's folder, a safetensors file or a YOLO `.pt` file, from a path, a URL or bytes. */
 export async function loadModel(source: ModelSource): Promise<tf.LayersModel> {
   const address = typeof source === 'string' || source instanceof URL ? String(source) : undefined;
   if (address === undefined || /^(?!file:)\w{2,}:\/\//.test(address)) return loadFromWeb(source);
@@ -43,4 +45,13 @@ export async function loadModel(source: ModelSource): Promise<tf.LayersModel> {
   const file = (await stat(path).catch(() => undefined))?.isDirectory() ? join(path, MODEL_FILE) : path;
   await tf.ready();
   return withFileName(file, loadFile(file));
+}
+
+/** The network in a file, with the changes in `spec` and every weight that still applies. It takes what `loadModel` takes. */
+export function fromPretrained(
+  source: ModelSource,
+  spec?: Partial<ModelSpec>,
+  options?: PretrainedOptions,
+): Promise<tf.LayersModel> {
+  return startFrom(() => loadModel(source), spec, options);
 }

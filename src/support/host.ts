@@ -54,6 +54,8 @@ export interface Host {
   withTemporaryFile<T>(name: string, content: Uint8Array, use: (folder: string) => T): T;
   openFolder(path: string): Folder;
   readFile(path: string): Promise<Uint8Array>;
+  /** A model from a path, or from anything else that `loadModel` takes, as one safetensors file. */
+  readModel(source: unknown): Promise<Uint8Array>;
   /** Without a count, it suits the machine. */
   startPictureWorkers(count?: number): WorkerPool;
   encodePng(image: { width: number; height: number; data: Uint8Array | Uint8ClampedArray }): Promise<Uint8Array>;

@@ -136,7 +136,7 @@ export async function withFileName(
   }
 }
 
-/** Loads a saved model, a safetensors file, or a YOLOv7 `.pt` file. Nothing in a file is ever run. */
+/** Loads a saved model, a safetensors file, or a `.pt` file of YOLOv5, v7, v8, 11 or 26. Nothing in a file is ever run. */
 export async function loadModel(source: ModelSource): Promise<tf.LayersModel> {
   await tf.ready();
   // A query may hold a secret, so errors leave it out.

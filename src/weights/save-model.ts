@@ -125,6 +125,12 @@ export async function toSafetensors(model: tf.LayersModel, options: SaveOptions 
   return encodeWithHash({ tensors, metadata: { [DESCRIPTION_KEY]: JSON.stringify(description) } }, half);
 }
 
+/** A model that is being loaded, as bytes that no later change of its file can reach. */
+export async function snapshotOf(loading: Promise<tf.LayersModel>): Promise<Uint8Array> {
+  const model = await loading;
+  return toSafetensors(model).finally(() => model.dispose());
+}
+
 /**
  * Saves a model in place of any that is there: as a standard TensorFlow.js layers model in a folder or at
  * `indexeddb://name`, or as one `.safetensors` file.

@@ -45,8 +45,8 @@ test.each([
   [zipSync({ 'photos/a.txt': new Uint8Array(1) }), /no PyTorch checkpoint/],
   [zipSync({ 'a/data.pkl': new Uint8Array(1e7) }), /unpacks to too much/],
   [zipSync({ 'a/data.pkl': Uint8Array.of(0x42, 0xfb, 0xff, 0xff, 0xff) }), /negative length/],
-  [withKeys('model.2.m.0.cv1.conv.weight', 'model.24.m.0.weight'), /it is a YOLOv5 model/],
-  [withKeys('model.2.m.0.cv1.conv.weight', 'model.22.dfl.conv.weight'), /it is a YOLOv8 model/],
+  [withKeys('model.2.m.0.cv1.conv.weight', 'model.24.m.0.weight'), /a bare state dict of a YOLOv5 model/],
+  [withKeys('model.2.m.0.cv1.conv.weight', 'model.22.dfl.conv.weight'), /a bare state dict of a YOLOv8 model/],
   [withKeys('model.122.m.0.weight'), /not YOLOv7, YOLOv7-tiny or YOLOv7-x/],
 ])('file %# is refused as what it is', async (content, message) => {
   const path = join(temporaryFolder({ 'best.pt': content }), 'best.pt');

@@ -1,8 +1,7 @@
-import type { Activation } from '../../graph/primitives/activations.js';
-import { FileError } from '../../support/errors.js';
 import type { HostTensor } from '../arrays.js';
 import { TorchArchive } from './archive.js';
-import { attribute, entriesOf, type PythonObject } from './pickle.js';
+import { isModule, TorchModule } from './module.js';
+import { attribute, entriesOf } from './pickle.js';
 import { trainingSize } from './training-size.js';
 
 export type StateDict = Map<string, HostTensor>;
@@ -11,55 +10,13 @@ export type StateDict = Map<string, HostTensor>;
 export interface TorchModel {
   tensors: StateDict;
   classes?: string[];
-  activation?: Activation;
+  /** The model and every module in it. A bare state dict has none. */
+  modules?: TorchModule[];
   imageSize?: number;
 }
 
-const MAX_MODULES = 20_000;
-const MAX_KEY_LENGTH = 500;
 /** In order of preference. The moving average is what the official code scores and releases. */
 const MODEL_KEYS = ['ema', 'model', 'state_dict', 'model_state_dict'];
-
-const ACTIVATIONS = new Map<string, Activation>([
-  ['SiLU', 'silu'],
-  ['LeakyReLU', 'leakyRelu'],
-  ['ReLU', 'relu'],
-  ['ReLU6', 'relu6'],
-  ['Hardswish', 'hardSwish'],
-]);
-
-const isModule = (value: unknown): value is PythonObject => attribute(value, '_modules') !== undefined;
-
-const namedEntries = (dict: unknown): [string, unknown][] =>
-  [...entriesOf(dict)].filter((entry): entry is [string, unknown] => typeof entry[0] === 'string');
-
-/** Every module in a model, with the prefix of its tensors' names. */
-function modulesOf(model: PythonObject): [string, PythonObject][] {
-  const modules: [string, PythonObject][] = [['', model]];
-  for (const [prefix, module] of modules) {
-    if (modules.length > MAX_MODULES || prefix.length > MAX_KEY_LENGTH)
-      throw new FileError('its modules contain each other');
-    for (const [name, child] of namedEntries(attribute(module, '_modules')))
-      if (isModule(child)) modules.push([`${prefix}${name}.`, child]);
-  }
-  return modules;
-}
-
-/** Weights do not show the activation, and tiny is also published with SiLU. */
-function activationOf(modules: [string, PythonObject][]): Activation | undefined {
-  const names = modules
-    .filter(([prefix]) => /^model\.\d+\.act\.$/.test(prefix))
-    .map(([, module]) => {
-      const slope = attribute(module, 'negative_slope');
-      return module.type.split('.').at(-1) + (typeof slope === 'number' && slope !== 0.1 ? `(${slope})` : '');
-    });
-  const kinds = [...new Set(names)];
-  if (kinds.length > 1 || !kinds.every((name) => ACTIVATIONS.has(name)))
-    throw new FileError(
-      `it uses the activation ${kinds.join(' and ')}, and needs just one of ${[...ACTIVATIONS.keys()].join(', ')}`,
-    );
-  return ACTIVATIONS.get(kinds[0]);
-}
 
 function classesOf(names: unknown): string[] | undefined {
   const list: unknown[] = Array.isArray(names)
@@ -69,11 +26,17 @@ function classesOf(names: unknown): string[] | undefined {
   return list.length > 0 && list.every(isName) ? list.map(String) : undefined;
 }
 
+/** Training on several GPUs, or compiled, wraps the model. */
+function unwrapped(model: unknown): unknown {
+  const inner = (outer: unknown, name: string): unknown => entriesOf(attribute(outer, '_modules')).get(name) ?? outer;
+  return ['_orig_mod', 'module', '_orig_mod'].reduce(inner, model);
+}
+
 /** Reads a checkpoint, a whole pickled model or a state dict. It only parses. */
 export function readTorchFile(bytes: Uint8Array): TorchModel {
   const archive = new TorchArchive(bytes);
   const { root } = archive;
-  const model = MODEL_KEYS.map((key) => entriesOf(root).get(key)).find((value) => value != null) ?? root;
+  const model = unwrapped(MODEL_KEYS.map((key) => entriesOf(root).get(key)).find((value) => value != null) ?? root);
 
   const tensors: StateDict = new Map();
   const collect = (prefix: string, dict: unknown): void => {
@@ -86,18 +49,18 @@ export function readTorchFile(bytes: Uint8Array): TorchModel {
     collect('', model);
     return { tensors, classes: classesOf(entriesOf(root).get('names')), imageSize: trainingSize(archive, model, []) };
   }
-  const modules = modulesOf(model);
-  for (const [prefix, module] of modules) {
-    for (const kind of ['_parameters', '_buffers']) collect(prefix, attribute(module, kind));
+  const modules = TorchModule.listOf(model);
+  for (const { prefix, object } of modules) {
+    for (const kind of ['_parameters', '_buffers']) collect(prefix, attribute(object, kind));
   }
   return {
     tensors,
     classes: classesOf(attribute(model, 'names')),
-    activation: activationOf(modules),
+    modules,
     imageSize: trainingSize(
       archive,
       model,
-      modules.map(([, module]) => module),
+      modules.map(({ object }) => object),
     ),
   };
 }

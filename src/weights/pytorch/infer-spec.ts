@@ -1,3 +1,5 @@
+// Which YOLOv7 a state dict is of.
+import type { Activation } from '../../graph/primitives/activations.js';
 import { BOX_FIELDS } from '../../heads/anchor/detection-head.js';
 import { scaledFilters } from '../../models/builder.js';
 import { createModel } from '../../models/create-model.js';
@@ -6,6 +8,7 @@ import type { ModelSpec, Variant } from '../../models/spec.js';
 import { FileError } from '../../support/errors.js';
 import { range, smallest, sum } from '../../support/numbers.js';
 import type { StateDict, TorchModel } from './checkpoint.js';
+import { ACTIVATION_CLASSES, type TorchModule } from './module.js';
 import { officialNames } from './official-names.js';
 
 type Base = keyof typeof layouts;
@@ -13,16 +16,21 @@ type Base = keyof typeof layouts;
 const BASE_BY_HEAD_NODE: Record<string, Base | undefined> = { 105: 'yolov7', 77: 'tiny', 121: 'x' };
 const LEVEL_COUNT = 3;
 
+/** Networks with equal keys and shapes differ in their activations and shortcuts. */
+const needsModules = (model: string): FileError =>
+  new FileError(
+    `it is a bare state dict of ${model}, which does not say what the network computes: use the whole checkpoint`,
+  );
+
 function findHead(tensors: StateDict): { head: string; base: Base } {
   const keys = [...tensors.keys()];
   const has = (pattern: RegExp): boolean => keys.some((key) => pattern.test(key));
   if (keys.length === 0) throw new FileError('it holds no model');
-  if (has(/\.dfl\.|^model\.\d+\.cv3\.0\.2\./))
-    throw new FileError("it is a YOLOv8 model, or a later one with that head, and only YOLOv7's can be read");
+  if (has(/\.dfl\.|^model\.\d+\.cv3\.0\.2\./)) throw needsModules('a YOLOv8 model, or a later one');
   const node = keys.map((key) => /^model\.(\d+)\.m\.0\.weight$/.exec(key)?.[1]).find(Boolean);
   const base = BASE_BY_HEAD_NODE[node!];
   if (base && !tensors.has(`model.${node}.m.${LEVEL_COUNT}.weight`)) return { head: `model.${node}`, base };
-  if (has(/^model\.\d+\.m\.0\.cv1\./)) throw new FileError("it is a YOLOv5 model, and only YOLOv7's can be read");
+  if (has(/^model\.\d+\.m\.0\.cv1\./)) throw needsModules('a YOLOv5 model');
   throw new FileError(
     `it is not YOLOv7, YOLOv7-tiny or YOLOv7-x${node ? `: its head is node ${node}, as in another size or a changed network` : ''}`,
   );
@@ -87,7 +95,18 @@ function inferBody(tensors: StateDict, base: Base): Variant {
   };
 }
 
-export function inferSpec({ tensors, classes, activation }: TorchModel): ModelSpec {
+/** Weights do not show the activation, and tiny is also published with SiLU. */
+function activationOf(modules: readonly TorchModule[]): Activation | undefined {
+  const kinds = [...new Set(modules.flatMap(({ prefix, kind }) => (/^model\.\d+\.act\.$/.test(prefix) ? kind : [])))];
+  if (kinds.length > 1 || !kinds.every((name) => ACTIVATION_CLASSES.has(name)))
+    throw new FileError(
+      `it uses the activation ${kinds.join(' and ')}, and needs just one of ${[...ACTIVATION_CLASSES.keys()].join(', ')}`,
+    );
+  return ACTIVATION_CLASSES.get(kinds[0]);
+}
+
+export function inferSpec({ tensors, classes, modules = [] }: TorchModel): ModelSpec {
+  const activation = activationOf(modules);
   const { head, base } = findHead(tensors);
   // In pixels. The official detector decodes with these, not with `anchors`.
   const grid = tensors.get(`${head}.anchor_grid`)?.values ?? [];

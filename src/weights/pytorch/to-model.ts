@@ -1,15 +1,23 @@
 import type * as tf from '@tensorflow/tfjs';
-import { FOLDED_VARIANCE } from '../../layers/scope.js';
+import { inputFeature } from '../../graph/primitives/sources.js';
+import { isBlock } from '../../layers/block.js';
+import { FOLDED_VARIANCE, NORM_EPSILON } from '../../layers/scope.js';
 import { createModel } from '../../models/create-model.js';
-import { isKernel, type WeightAxis, type WeightEntry } from '../../models/manifest.js';
-import { updateMetadata } from '../../models/metadata.js';
+import { isKernel, manifestOf, type WeightAxis, type WeightEntry } from '../../models/manifest.js';
+import { readMetadata, updateMetadata } from '../../models/metadata.js';
 import { FileError } from '../../support/errors.js';
+import { product, sum } from '../../support/numbers.js';
 import { transpose } from '../../support/strided.js';
 import type { HostTensor } from '../arrays.js';
 import { recordFolded } from '../folded-norms.js';
 import { checkFinite, valueCount, type WeightValues, writeValues } from '../model-weights.js';
+import { checkClasses } from './blocks.js';
+import { checkConvolutions } from './check-convolutions.js';
 import type { StateDict, TorchModel } from './checkpoint.js';
+import { buildNetwork } from './infer-family.js';
 import { inferSpec } from './infer-spec.js';
+import type { TorchModule } from './module.js';
+import { type FileLayer, readNetwork } from './nodes.js';
 import { officialNames } from './official-names.js';
 import { assumedSize } from './training-size.js';
 
@@ -22,7 +30,7 @@ const TORCH_AXES: Partial<Record<WeightAxis, number>> = {
   height: 2,
   width: 3,
 };
-const NOT_WEIGHTS = /\.(num_batches_tracked|anchors|anchor_grid|total_ops|total_params)$/;
+const NOT_WEIGHTS = /\.(num_batches_tracked|anchors|anchor_grid|total_ops|total_params|dfl\.conv\.weight)$/;
 
 /**
  * Where a weight of the training form is in a fused file: under another name, or folded away and so a constant.
@@ -55,7 +63,7 @@ function inOurLayout(name: string, tensor: HostTensor, { weight, role, axes }: W
   return order ? transpose(tensor, order).values : tensor.values;
 }
 
-function valuesFor(names: Map<WeightEntry, string>, tensors: StateDict): WeightValues {
+function valuesFor(names: Map<WeightEntry, string>, tensors: StateDict, network: string): WeightValues {
   const unused = new Set([...tensors.keys()].filter((name) => !NOT_WEIGHTS.test(name)));
   const values: WeightValues = new Map();
   for (const [entry, name] of names) {
@@ -67,24 +75,93 @@ function valuesFor(names: Map<WeightEntry, string>, tensors: StateDict): WeightV
     unused.delete(typeof source === 'number' ? name : source);
   }
   if (unused.size > 0)
-    throw new FileError(`it has ${unused.size} weights that YOLOv7 has not, such as ${[...unused][0]}`);
+    throw new FileError(`it has ${unused.size} weights that ${network} has not, such as ${[...unused][0]}`);
   return checkFinite(values, (name) => `its values for ${name} are not finite`);
+}
+
+/** A model with new weights, and where its file has each of them. */
+interface Import {
+  model: tf.LayersModel;
+  names: Map<WeightEntry, string>;
+  /** What messages call the network. */
+  title: string;
+}
+
+function importYolov7(torch: TorchModel): Import {
+  const model = createModel(inferSpec(torch));
+  return { model, names: officialNames(model), title: 'YOLOv7' };
+}
+
+/** A file that lacks its weights must not make us build a large model. */
+function checkSize(layers: readonly FileLayer[], tensors: StateDict): void {
+  let needed = 0;
+  for (const { layer, inputShapes } of layers)
+    if (isBlock(layer)) layer.trace(inputShapes.map(inputFeature), ({ shape }) => (needed += product(shape)));
+  if (needed > 4 * sum([...tensors.values()].map(({ values }) => values.length)))
+    throw new FileError('most of its weights are missing');
+}
+
+function importModules(torch: TorchModel, modules: TorchModule[]): Import {
+  checkClasses(modules);
+  for (const [key, { values }] of torch.tensors)
+    if (key.endsWith('.dfl.conv.weight') && values.some((value, bin) => value !== bin))
+      throw new FileError(`${key} is not 0, 1, 2 and so on, so its bins mean other distances`);
+  const network = readNetwork(torch, modules[0]);
+  checkSize(network.layers, torch.tensors);
+  const classCount = network.headSpec.classes;
+  if (torch.classes && torch.classes.length !== classCount)
+    throw new FileError(`it names ${torch.classes.length} classes, but its head has ${classCount}`);
+
+  const { model, sources } = buildNetwork(network, modules[0]);
+  if (torch.classes) updateMetadata(model, { classes: torch.classes });
+  const names = manifestOf(model).weights.map(
+    (entry) => [entry, sources.get(entry.layer.name)!.keyOf(entry.path)] as const,
+  );
+  return { model, names: new Map(names), title: 'its network' };
+}
+
+/** YOLOv7 and YOLOv5 have the same classes for a model and a head, so their blocks tell them apart. */
+const isYolov7 = ([model, ...rest]: TorchModule[]): boolean =>
+  !/^ultralytics\.|(Detection|Segmentation|Classification)Model$/.test(model.object.type) &&
+  !rest.some(({ kind }) => /^(C3|C2f|SPPF$|Focus$|BottleneckCSP$)/.test(kind));
+
+/** Our batch norms have one epsilon, so any other is moved into the scale. */
+function withOurEpsilon(tensors: StateDict, modules: readonly TorchModule[]): StateDict {
+  const result = new Map(tensors);
+  for (const module of modules) {
+    const [scale, variance] = ['weight', 'running_var'].map((name) => tensors.get(module.prefix + name));
+    const epsilon = module.get('eps');
+    if (!scale || !variance || typeof epsilon !== 'number' || epsilon === NORM_EPSILON) continue;
+    const ratio = (spread: number): number => Math.sqrt((spread + NORM_EPSILON) / (spread + epsilon));
+    const values = scale.values.map((value, channel) => value * ratio(variance.values[channel]));
+    result.set(`${module.prefix}weight`, { ...scale, values });
+  }
+  return result;
 }
 
 /** Builds the detector that a PyTorch model's tensors belong to, and fills it. */
 export function modelFromTorch(torch: TorchModel): tf.LayersModel {
+  const { modules } = torch;
   // Training on several GPUs, or compiled, wraps the model.
-  const tensors = new Map(
-    [...torch.tensors].map(([name, tensor]) => [name.replace(/^(module\.|_orig_mod\.)+/, ''), tensor]),
+  const tensors = withOurEpsilon(
+    new Map([...torch.tensors].map(([name, tensor]) => [name.replace(/^(module\.|_orig_mod\.)+/, ''), tensor])),
+    modules ?? [],
   );
-  const spec = inferSpec({ ...torch, tensors });
-  const model = createModel(spec);
+  const byModules = modules && !isYolov7(modules);
+  const { model, names, title } = byModules
+    ? importModules({ ...torch, tensors }, modules)
+    : importYolov7({ ...torch, tensors });
   try {
-    const names = officialNames(model);
-    writeValues(valuesFor(names, tensors));
+    writeValues(valuesFor(names, tensors, title));
+    if (byModules)
+      checkConvolutions(model, new Map([...names].map(([{ weight }, name]) => [weight, name])), modules[0]);
     const absent = new Set([...names].flatMap(([{ weight }, name]) => (tensors.has(name) ? [] : weight)));
     recordFolded(model, ({ variance }) => absent.has(variance));
-    updateMetadata(model, { imageSize: torch.imageSize ?? assumedSize(spec), pretrained: { fresh: [], adapted: [] } });
+    const { spec, classes } = readMetadata(model);
+    updateMetadata(model, {
+      imageSize: torch.imageSize ?? assumedSize({ ...spec, classes }),
+      pretrained: { fresh: [], adapted: [] },
+    });
     return model;
   } catch (error) {
     model.dispose();

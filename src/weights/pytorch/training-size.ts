@@ -44,9 +44,9 @@ export function trainingSize(archive: TorchArchive, model: unknown, modules: unk
   );
 }
 
-/** For a file without a size. Only the official releases have a known one: they are full width, and know COCO's classes. */
-export function assumedSize({ classes, width }: { classes?: unknown; width?: unknown }): ModelMetadata['imageSize'] {
+/** For a file without a size. Only the official releases have a known one: they are unchanged, and know COCO's classes. */
+export function assumedSize({ classes, width, neck }: Record<string, unknown>): ModelMetadata['imageSize'] {
   const isCoco =
     Array.isArray(classes) && classes.length === 80 && classes[0] === 'person' && classes[79] === 'toothbrush';
-  return isCoco && width === 1 ? COCO_SIZE : 'unknown';
+  return isCoco && width === 1 && neck !== 'custom' ? COCO_SIZE : 'unknown';
 }

@@ -3,6 +3,8 @@ import type { HostTensor } from '../arrays.js';
 /** The values that a transfer has decided on so far, by the names of the target's weights. */
 export class WeightAssignments {
   readonly results = new Map<string, { outcome: 'copied' | 'adapted'; values: Float32Array }>();
+  /** For a weight whose values come from one of another name, the source's name. */
+  readonly origins = new Map<string, string>();
   /** The source's weights that nothing has taken. */
   readonly unused: Set<string>;
 
@@ -38,6 +40,12 @@ export class WeightAssignments {
 
   adapt(name: string, valueAt: (current: number, index: number) => number): void {
     this.results.set(name, { outcome: 'adapted', values: this.current(name).values.map(valueAt) });
+  }
+
+  /** `adaptChannels` from a weight of the source. */
+  adaptFrom(name: string, origin: string, channelOf: (channel: number) => number | undefined): void {
+    this.origins.set(name, origin);
+    this.adaptChannels(name, this.take(origin), channelOf);
   }
 
   /** Fills each output channel from the source's channel that `channelOf` names, if it names one. */

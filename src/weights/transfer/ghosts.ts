@@ -11,7 +11,9 @@ import { range, sum } from '../../support/numbers.js';
 import { readGraph } from '../../targets/portable/run.js';
 import type { WeightAssignments } from './assignments.js';
 
-const NORM_WEIGHTS = ['gamma', 'beta', 'moving_mean', 'moving_variance'];
+/** Those of a convolution with its batch norm. */
+export const UNIT_WEIGHTS = ['conv/kernel', 'bn/gamma', 'bn/beta', 'bn/moving_mean', 'bn/moving_variance'];
+
 /** The share of the replaced channel's spread that a cheap one starts with. At 0, its kernel would get no gradient. */
 const CHEAP_SPREAD = 0.1;
 
@@ -47,8 +49,7 @@ async function startGhost(unit: string, activation: Activation, assignments: Wei
     Math.ceil(replaced.shape[3] / (1 + multiplier)) === primaries;
   if (!fits || !assignments.source.has(`${unit}bn/gamma`)) return;
 
-  for (const path of ['conv/kernel', ...NORM_WEIGHTS.map((name) => `bn/${name}`)])
-    assignments.adaptChannels(`${unit}primary/${path}`, assignments.take(unit + path), (channel) => channel);
+  for (const path of UNIT_WEIGHTS) assignments.adaptFrom(`${unit}primary/${path}`, unit + path, (channel) => channel);
 
   const [gamma, beta] = ['gamma', 'beta'].map((name) => assignments.take(`${unit}bn/${name}`).values);
   const moments = await outputMoments(gamma, beta, activation);

@@ -15,7 +15,7 @@ import { range } from '../../support/numbers.js';
 import type { WeightAssignments } from './assignments.js';
 
 /** For each of the target's classes, its id in the source or -1: by name, or by position if either has no names. */
-function matchClasses(theirs: string[] | undefined, ours: string[] | undefined, levels: HeadLevel[]): number[] {
+export function matchClasses(theirs: string[] | undefined, ours: string[] | undefined, levels: HeadLevel[]): number[] {
   const counts = levels.map(({ classCount }) => classCount);
   const isComparable = levels[0].learnsClasses || !levels[1].learnsClasses;
   return range(counts[1]).map((id) => {

@@ -4,13 +4,14 @@ import * as tf from '@tensorflow/tfjs';
 import type { Feature } from '../../graph/feature.js';
 import { activate } from '../../graph/primitives/activations.js';
 import { conv } from '../../graph/primitives/conv.js';
-import { maxPool } from '../../graph/primitives/sampling.js';
+import { maxPool, resize } from '../../graph/primitives/sampling.js';
 import { weightOf } from '../../graph/primitives/sources.js';
 import { type Block, isBlock } from '../../layers/block.js';
 import { FUSION_EPSILON } from '../../layers/fusion/weighted-fusion.js';
 import { inputShapesOf, readersOf } from '../../layers/tfjs-layers.js';
 import { weightsWith } from '../../models/manifest.js';
 import { leafLayers, traceAsWired } from '../../models/walk.js';
+import { sum } from '../../support/numbers.js';
 import { readValues, writeValues } from '../model-weights.js';
 import type { WeightAssignments } from './assignments.js';
 
@@ -60,25 +61,54 @@ function startFusion(layer: Block, assignments: WeightAssignments): number | und
   return 1 / (weight.shape[0]! + Number(epsilon));
 }
 
-/** The kernels that read a layer's output. */
-function kernelsAfter(layer: Block): string[] {
+const isConcatenation = (layer: tf.layers.Layer): boolean =>
+  layer.getClassName() === 'Concatenate' ||
+  (layer.getClassName() === 'DetectionWeightedFusion' && layer.getConfig().mode === 'concat');
+
+/** A kernel, and the first of its input channels that a map fills. */
+type KernelPart = [name: string, start: number];
+
+/** The kernels that read the channels of a layer's output from `start` on, also behind pools, resizing and concatenation. */
+function kernelsAfter(layer: tf.layers.Layer, start: number): KernelPart[] {
   return readersOf(layer).flatMap(({ reader, inputLayers }) => {
-    if (!isBlock(reader))
-      return weightsWith(reader, (role) => role === 'kernel' || role === 'depthwiseKernel').map(
-        ({ originalName }) => originalName,
+    const position = inputLayers.indexOf(layer);
+    if (isConcatenation(reader))
+      return kernelsAfter(
+        reader,
+        start +
+          sum(
+            inputShapesOf(reader)
+              .slice(0, position)
+              .map((shape) => shape[3]!),
+          ),
       );
+    if (!isBlock(reader)) {
+      const kernels = weightsWith(reader, (role) => role === 'kernel' || role === 'depthwiseKernel');
+      return kernels.map(({ originalName }): KernelPart => [originalName, start]);
+    }
     const { inputs, features } = traceAsWired(reader);
     const isOutput = (feature: Feature): boolean =>
-      feature.is(maxPool) ? isOutput(feature.inputs[0]) : inputLayers[inputs.indexOf(feature)] === layer;
-    return features.flatMap((node) => (node.is(conv) && isOutput(node.inputs[0]) ? nameOf(node.inputs[1]) : []));
+      feature.is(maxPool) || feature.is(resize)
+        ? isOutput(feature.inputs[0])
+        : inputLayers[inputs.indexOf(feature)] === layer;
+    if (isOutput(features.at(-1)!)) return kernelsAfter(reader, start);
+    return features.flatMap((node): KernelPart[] =>
+      node.is(conv) && isOutput(node.inputs[0]) ? [[nameOf(node.inputs[1]), start]] : [],
+    );
   });
 }
 
 export async function startAsIdentity(target: tf.LayersModel, assignments: WeightAssignments): Promise<void> {
   for (const layer of leafLayers(target).filter(isBlock)) {
     const factor = startFusion(layer, assignments) ?? (await startAttention(layer, assignments));
-    for (const name of factor ? kernelsAfter(layer) : []) {
-      if (assignments.results.has(name)) assignments.adapt(name, (value) => value / factor!);
+    if (!factor) continue;
+    const { channels } = traceAsWired(layer).features.at(-1)!;
+    for (const [name, start] of kernelsAfter(layer, 0).filter(([name]) => assignments.results.has(name))) {
+      const [inputs, outputs] = assignments.current(name).shape.slice(-2);
+      assignments.adapt(name, (value, index) => {
+        const channel = (Math.floor(index / outputs) % inputs) - start;
+        return channel >= 0 && channel < channels ? value / factor : value;
+      });
     }
   }
 }

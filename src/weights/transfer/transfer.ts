@@ -10,6 +10,7 @@ import { migrate } from '../migrate.js';
 import { checkWeights, readValues, valueCount, writeValues } from '../model-weights.js';
 import { WeightAssignments } from './assignments.js';
 import { describeDifferences } from './differences.js';
+import { startGhostBlocks } from './ghost-blocks.js';
 import { startGhosts } from './ghosts.js';
 import { transferHeads } from './heads.js';
 import { startAsIdentity } from './inserted-blocks.js';
@@ -62,13 +63,16 @@ function passRecordsOn(source: tf.LayersModel, target: tf.LayersModel, assignmen
   recordFolded(target, ({ variance }) => {
     const name = variance.originalName;
     if (!assignments.results.has(name)) return ours.has(variance);
-    // A new GhostConv's primary part is the convolution that it replaces.
-    return theirs.has(name) || theirs.has(name.replace('/primary/bn/', '/bn/'));
+    return theirs.has(assignments.origins.get(name) ?? name);
   });
 }
 
-/** Fills `target` from `source` by the names of their weights, and starts what is new so that it disturbs least. */
-export async function transferWeights(source: tf.LayersModel, target: tf.LayersModel): Promise<TransferReport> {
+/** `checkBody` may refuse the transfer, before anything has changed. */
+export async function transfer(
+  source: tf.LayersModel,
+  target: tf.LayersModel,
+  checkBody?: typeof checkMostIsFilled,
+): Promise<TransferReport> {
   for (const [role, model] of Object.entries({ source, target })) {
     await checkWeights(`transferWeights, in the ${role}`, model);
     await migrate(model);
@@ -78,10 +82,11 @@ export async function transferWeights(source: tf.LayersModel, target: tf.LayersM
     .filter((layer) => !isHead(layer))
     .flatMap(({ weights }) => weights);
   for (const { originalName } of bodyWeights) assignments.copy(originalName);
+  startGhostBlocks(source, target, assignments);
   await startGhosts(target, assignments);
-  checkMostIsFilled(bodyWeights, assignments);
+  checkBody?.(bodyWeights, assignments);
   const differences = describeDifferences(source, target);
-  transferHeads(source, target, assignments);
+  for (const names of transferHeads(source, target, assignments)) assignments.origins.set(...names);
   await startAsIdentity(target, assignments);
 
   const filled = target.weights.filter(({ originalName }) => assignments.results.has(originalName));
@@ -94,4 +99,9 @@ export async function transferWeights(source: tf.LayersModel, target: tf.LayersM
     unused: [...assignments.unused],
     differences,
   };
+}
+
+/** Fills `target` from `source` by the names of their weights, and starts what is new so that it disturbs least. */
+export function transferWeights(source: tf.LayersModel, target: tf.LayersModel): Promise<TransferReport> {
+  return transfer(source, target, checkMostIsFilled);
 }
