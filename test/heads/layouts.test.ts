@@ -1,6 +1,6 @@
 import { fromBinary } from '@bufbuild/protobuf';
 import * as tf from '@tensorflow/tfjs';
-import { Block, coordAttention, createDetector, exportOnnx, ops } from 'tfjs-detection-layers';
+import { Block, coordAttention, createDetector, createModel, exportOnnx, ops, presets } from 'tfjs-detection-layers';
 import { describe, expect, test } from 'vitest';
 import { boxAround, clipBox, shorterSide } from '../../src/boxes/box.js';
 import { ModelProtoSchema } from '../../src/targets/onnx/schema.generated.js';
@@ -69,6 +69,9 @@ describeBackends([FAST_BACKEND], () => {
         ],
       ])('exported with %j gives what the detector finds', async (options, shapes) => {
         const model = calibrate(headedDetector({ ...spec, middle: coordAttention({ seed: 1 }) }), [2, 64, 64, 3]);
+        // With one bin, biases near 0 would turn most boxes inside out.
+        for (const weight of model.weights)
+          if (weight.originalName.endsWith('box/2/bias')) weight.write(tf.add(weight.read(), 2));
         const bytes = await exportOnnx(model, options);
         for (const [batch, height, width] of shapes) {
           const images = tf.div(tf.round(randomTensor([batch, height, width, 3], 1, 0, 255)), 255);
@@ -91,6 +94,19 @@ describeBackends([FAST_BACKEND], () => {
           });
         }
       });
+    });
+
+    test.each([
+      { base: 'yolo11', size: 'n', attention: 'cbam' },
+      { ...presets.ltcb, width: 0.05 },
+    ])('%j gives the same with an open size as with a fixed one', async (spec) => {
+      const model = calibrate(createModel({ ...spec, classes: 2, seed: 1 }), [2, 64, 96, 3]);
+      const images = randomTensor([1, 96, 64, 3], 1, 0, 1);
+      const run = async (options) => Object.values(await runOnnx(await exportOnnx(model, options), images))[0];
+      const [open, fixed] = [await run({ dynamicSize: true }), await run({ imageSize: [96, 64] })];
+      expect(open.dims).toEqual(fixed.dims);
+      expect(largestDifference(open.data, fixed.data)).toBeLessThan(1e-2);
+      model.dispose();
     });
   });
 
