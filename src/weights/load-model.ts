@@ -143,7 +143,9 @@ export async function loadModel(source: ModelSource): Promise<tf.LayersModel> {
   if (typeof source === 'string' || source instanceof URL)
     return withFileName(String(source).split('?')[0], fromUrl(String(source)));
   const files: File[] = Array.isArray(source) ? source : [];
-  const main = files.length > 1 ? files.find(({ name }) => /\.json$/i.test(name)) : [source].flat()[0];
+  // A folder that was picked whole may hold other JSON files.
+  const json = files.find(({ name }) => name === MODEL_FILE) ?? files.find(({ name }) => /\.json$/i.test(name));
+  const main = files.length > 1 ? json : [source].flat()[0];
   if (!main) throw new OptionError('loadModel: give one file, or a model.json with its weights files.');
   return withFileName('name' in main ? String(main.name) : undefined, fromContent(main, files));
 }
