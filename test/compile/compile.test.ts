@@ -91,13 +91,19 @@ describeBackends(ALL_BACKENDS, (backend) => {
   });
 });
 
-describeBackends(['tensorflow', 'webgpu'], () => {
-  const expectSpecToMatch = async (spec) => {
-    const model = calibrate(createModel(spec), [2, 64, 96, 3]);
-    await expectCompiledToMatch(model, [2, 64, 96, 3]);
-    model.dispose();
-  };
+async function expectSpecToMatch(spec) {
+  const model = calibrate(createModel(spec), [2, 64, 96, 3]);
+  await expectCompiledToMatch(model, [2, 64, 96, 3]);
+  model.dispose();
+}
 
+describeBackends(['tensorflow', 'wasm'], () => {
+  test.each(['yolov5', 'yolov5u', 'yolov8', 'yolo11', 'yolo26'])('the family %s compiles', (base) =>
+    expectSpecToMatch({ base, classes: 2, width: 0.25, seed: 1 }),
+  );
+});
+
+describeBackends(['tensorflow', 'webgpu'], () => {
   test.each(Object.keys(presets))('the preset %s compiles', (name) =>
     expectSpecToMatch({ ...presets[name], classes: 2, width: 0.03, seed: 1 }),
   );

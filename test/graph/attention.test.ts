@@ -54,6 +54,13 @@ test('its cost is that of its two matrix products', () => {
   expect(macsAt(20) - 400 * macsAt(1)).toBe((400 ** 2 - 400) * 2 * (32 + 64));
 });
 
+test('the default heads fit any width', () =>
+  fc.assert(
+    fc.property(fc.integer({ min: 4, max: 2048 }), (channels) => {
+      expect(c2psa().computeOutputShape([1, 2, 2, channels])).toEqual([1, 2, 2, channels]);
+    }),
+  ));
+
 test('inputs that do not fit are refused', () => {
   const [x, wide, tall] = [
     [1, 2, 2, 4],

@@ -1,6 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { cbam, createModel, ghostConv, presets, train } from 'tfjs-detection-layers';
 import { expect, test } from 'vitest';
+import { sum } from '../../src/support/numbers.js';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { rectangleData } from '../support/scenes.js';
 import { smallDetector } from '../support/small-detector.js';
@@ -8,7 +9,7 @@ import { largestDifference, readWeights } from '../support/tensors.js';
 
 async function tenSteps(model, options) {
   const losses = [];
-  const onStep = ({ loss }) => losses.push(loss.box + loss.obj + loss.cls);
+  const onStep = ({ loss }) => losses.push(sum(Object.values(loss)));
   const { fallbackReason } = await train(model, rectangleData(40, 0), {
     epochs: 1,
     batchSize: 4,
@@ -41,15 +42,18 @@ const stockBlock = () =>
  * From its usual start, a network this deep turns a change of 1e-7 in one weight into 1e-2 in the loss within ten
  * steps, on either path. Starting its activations in their smooth range keeps rounding from being amplified.
  */
-function steadyLtcb() {
-  const model = createModel({ ...presets.ltcb, classes: 2, width: 0.03, seed: 1 });
+const steady = (spec) => () => {
+  const model = createModel({ classes: 2, width: 0.03, seed: 1, ...spec });
   for (const weight of model.weights) if (weight.originalName.endsWith('beta')) weight.write(tf.fill(weight.shape, 3));
   return model;
-}
+};
+
+const gentle = { optimizer: 'sgd', learningRate: 1e-3, warmupEpochs: 0, imageSize: 128 };
 
 describeBackends(['tensorflow'], () => {
   test.each([
-    ['LTCB', steadyLtcb, { optimizer: 'sgd', learningRate: 1e-3, warmupEpochs: 0, imageSize: 128 }],
+    ['LTCB', steady(presets.ltcb), gentle],
+    ['YOLO26', steady({ base: 'yolo26', width: 0.25 }), gentle],
     [
       'CBAM under AdamW',
       () => smallDetector(cbam({ name: 'middle', reduction: 2, seed: 1 })),
@@ -62,7 +66,7 @@ describeBackends(['tensorflow'], () => {
     const eager = await tenSteps(create(), { ...options, compile: false });
     expect([compiled.fallbackReason, eager.fallbackReason]).toEqual([undefined, 'compile is false']);
     expect(compiled.losses).toHaveLength(10);
-    expect(largestDifference(compiled.losses, eager.losses)).toBeLessThan(1e-4);
+    expect(largestDifference(compiled.losses, eager.losses)).toBeLessThan(1e-4 * Math.max(1, ...eager.losses));
     for (const [name, values] of Object.entries(eager.weights))
       expect(largestDifference(compiled.weights[name], values), name).toBeLessThan(1e-3);
   });

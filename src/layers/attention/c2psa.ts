@@ -13,7 +13,7 @@ import type { Scope } from '../scope.js';
 export interface C2PSAArgs extends BlockArgs {
   /** How many attention blocks follow each other. Default 1. */
   repeats?: number;
-  /** They share half of the input's channels equally. Default: one for every 64 of those. */
+  /** They share half of the input's channels equally. Default: one for every 64 of those, or the next fewer that can. */
   heads?: number;
   /** Default 'silu'. */
   activation?: Activation;
@@ -22,8 +22,12 @@ export interface C2PSAArgs extends BlockArgs {
 const linear = (scope: Scope, x: Feature, filters: number): Feature =>
   convUnit(scope, x, { filters, activation: 'linear' });
 
+/** One for every 64 channels, or the next fewer that share them equally. */
+const defaultHeads = (channels: number, heads = channels >> 6 || 1): number =>
+  channels % heads ? defaultHeads(channels, heads - 1) : heads;
+
 /** Multi-head self-attention, with a depthwise convolution of the values in place of a position encoding. */
-export function selfAttention(scope: Scope, x: Feature, heads = x.channels >> 6 || 1): Feature {
+export function selfAttention(scope: Scope, x: Feature, heads = defaultHeads(x.channels)): Feature {
   const width = x.channels / heads;
   if (width % 1 || width < 2)
     throw new OptionError(`${heads} heads cannot share ${x.channels} channels equally, with 2 or more each`);
