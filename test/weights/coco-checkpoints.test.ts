@@ -25,7 +25,11 @@ async function open(name) {
   return { model: await loadModel(shared(`checkpoints/${name}.pt`)), recorded, settings };
 }
 
-const samples = async () => (await loadDataset(shared('datasets/coco-sample'), { decodeAll: false })).val;
+async function samples() {
+  const { train, val } = await loadDataset(shared('datasets/coco-sample'), { decodeAll: false });
+  expect(train.length + val.length).toBe(60);
+  return [...train, ...val];
+}
 
 function expectScores(metrics, { at320 }) {
   expect(Math.abs(metrics.map50 - at320.map50)).toBeLessThan(0.015);

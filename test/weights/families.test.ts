@@ -13,7 +13,14 @@ import { readTorchFile } from '../../src/weights/pytorch/checkpoint.js';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { temporaryFolder } from '../support/folders.js';
 import { describeWithShared, shared } from '../support/needs.js';
-import { expectNoLeak, largestDifference, readJson, readSafetensors, toTensor } from '../support/tensors.js';
+import {
+  expectNoLeak,
+  largestDifference,
+  randomTensor,
+  readJson,
+  readSafetensors,
+  toTensor,
+} from '../support/tensors.js';
 import { childrenOf, editedFile, identityConv, insertNode, torchModule } from '../support/torch-files.js';
 
 const path = (file) => shared(`reference/families/models/${file}`);
@@ -79,6 +86,16 @@ describeWithShared('reference/families/models', 'files of YOLOv5 and its success
         [...stock, 'node3_conv', 'node8_0_conv', 'node8_1_conv'].sort(),
       );
       expect(backboneLayers(model)).toContain(model.getLayer('node8_1_conv'));
+    });
+
+    test('nodes that the head no longer reads are left out', async () => {
+      const bytes = editedFile(path('yolov8.pt'), ({ at }) => {
+        at('model.22').state.set('f', [15, 18]);
+        for (const branch of ['cv2', 'cv3']) childrenOf(at(`model.22.${branch}`)).delete('2');
+      });
+      const [cut, whole] = [await loadModel(bytes), await loadModel(path('yolov8.pt'))];
+      const valuesOf = (model) => model.predict(randomTensor([1, 32, 32, 3])).map((output) => output.arraySync());
+      expect(valuesOf(cut)).toEqual(valuesOf(whole).slice(0, 2));
     });
 
     test('the description is not trusted, and a wrapped model is found', async () => {

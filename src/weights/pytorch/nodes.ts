@@ -27,6 +27,8 @@ export interface FileLayer extends PlannedLayer {
 export interface FileNetwork {
   /** In the file's order, with the heads last. */
   layers: FileLayer[];
+  /** The prefixes of the nodes that no head reads, as when a user has dropped a level from the head alone. */
+  idle: string[];
   /** What a spec needs to give these heads. */
   headSpec: ModelSpec;
 }
@@ -129,12 +131,17 @@ export function readNetwork(torch: TorchModel, model: TorchModule): FileNetwork 
       add,
     });
   });
-  const layers = plan.map((planned) => ({
-    ...planned,
-    keyOf: (path: string): string =>
-      prefixes.has(planned.name)
-        ? prefixes.get(planned.name) + officialKey(path)
-        : headKey(head, planned.layer, strides, path),
-  }));
-  return { layers, headSpec };
+  const needed = new Set(plan.flatMap(({ name }) => (prefixes.has(name) ? [] : name)));
+  for (const { name, inputs } of plan.toReversed()) if (needed.has(name)) for (const input of inputs) needed.add(input);
+  const idle = [...prefixes].flatMap(([name, prefix]) => (needed.has(name) ? [] : prefix));
+  const layers = plan
+    .filter(({ name }) => needed.has(name))
+    .map((planned) => ({
+      ...planned,
+      keyOf: (path: string): string =>
+        prefixes.has(planned.name)
+          ? prefixes.get(planned.name) + officialKey(path)
+          : headKey(head, planned.layer, strides, path),
+    }));
+  return { layers, idle, headSpec };
 }

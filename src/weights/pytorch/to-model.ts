@@ -83,6 +83,8 @@ function valuesFor(names: Map<WeightEntry, string>, tensors: StateDict, network:
 interface Import {
   model: tf.LayersModel;
   names: Map<WeightEntry, string>;
+  /** The prefixes of the file's weights that have no effect on its outputs. */
+  idle?: string[];
   /** What messages call the network. */
   title: string;
 }
@@ -117,7 +119,7 @@ function importModules(torch: TorchModel, modules: TorchModule[]): Import {
   const names = manifestOf(model).weights.map(
     (entry) => [entry, sources.get(entry.layer.name)!.keyOf(entry.path)] as const,
   );
-  return { model, names: new Map(names), title: 'its network' };
+  return { model, names: new Map(names), idle: network.idle, title: 'its network' };
 }
 
 /** YOLOv7 and YOLOv5 have the same classes for a model and a head, so their blocks tell them apart. */
@@ -148,10 +150,14 @@ export function modelFromTorch(torch: TorchModel): tf.LayersModel {
     modules ?? [],
   );
   const byModules = modules && !isYolov7(modules);
-  const { model, names, title } = byModules
-    ? importModules({ ...torch, tensors }, modules)
-    : importYolov7({ ...torch, tensors });
+  const {
+    model,
+    names,
+    title,
+    idle = [],
+  } = byModules ? importModules({ ...torch, tensors }, modules) : importYolov7({ ...torch, tensors });
   try {
+    for (const key of tensors.keys()) if (idle.some((prefix) => key.startsWith(prefix))) tensors.delete(key);
     writeValues(valuesFor(names, tensors, title));
     if (byModules)
       checkConvolutions(model, new Map([...names].map(([{ weight }, name]) => [weight, name])), modules[0]);
