@@ -2,7 +2,7 @@ import { hasScorableBox } from '../data/dataset.js';
 import { mapValues } from '../support/collections.js';
 import { errorWith, FileError, messageOf } from '../support/errors.js';
 import { currentHost, type Folder, hostFor, writeEach } from '../support/host.js';
-import { checkVariants, withStoredSizes } from './check-variants.js';
+import { checkVariants, withStoredDefaults } from './check-variants.js';
 import { runJob } from './job.js';
 import { isFailure, type JobFailure, type JobResult, type Outcome } from './job-result.js';
 import { toHtml } from './report.js';
@@ -120,9 +120,9 @@ async function studyIn(folder: StudyFolder, asked: StudyJobs): Promise<StudyWith
   const { onlyJob, data, scoreOn } = asked;
   const shared = await folder.readShared();
   const variants = await Promise.all(asked.variants.map((name) => folder.readVariant(name)));
-  const jobs = withStoredSizes(
+  const jobs = withStoredDefaults(
     asked,
-    variants.map((variant) => variant?.settings.imageSize),
+    variants.map((variant) => variant?.settings),
   );
   const split = chooseSplit(jobs, shared && splitOf(shared));
   await folder.declare(await identifyStudy(jobs, split, { shared, variants }), jobs.trainOptions.signal);

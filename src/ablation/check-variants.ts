@@ -1,12 +1,12 @@
 // Each variant is built before any is trained, so that a mistake in the last does not wait for hours to show.
 import type * as tf from '@tensorflow/tfjs';
-import { type ImageSize, sizeOf } from '../boxes/box.js';
+import { sizeOf } from '../boxes/box.js';
 import { classMatcher } from '../data/class-matching.js';
 import { checkSamples } from '../data/dataset.js';
 import { updateMetadata } from '../models/metadata.js';
 import { OptionError } from '../support/errors.js';
 import { show } from '../support/options.js';
-import type { TrainOptions } from '../training/config/options.js';
+import type { LearningOptions, TrainOptions } from '../training/config/options.js';
 import { prepareData } from '../training/config/prepare-data.js';
 import { type LearningSettings, learningSettings, readTrainOptions } from '../training/config/settings.js';
 import { freezeLayers } from '../training/loop/freeze.js';
@@ -65,12 +65,15 @@ export async function checkVariants(jobs: StudyJobs, split: ScoredSplit): Promis
   checkSizes(checked);
 }
 
-/** Makes each variant's default size the one that it began with, and a new variant's that of the others. */
-export function withStoredSizes(jobs: StudyJobs, sizes: readonly (ImageSize | undefined)[]): StudyJobs {
+/** Gives each variant the default size and recipe that it began with, and a new variant the size of the others. */
+export function withStoredDefaults(jobs: StudyJobs, stored: readonly (LearningOptions | undefined)[]): StudyJobs {
   async function build(name: string, seed: number): Promise<tf.LayersModel> {
     const model = await jobs.build(name, seed);
-    const imageSize = sizes[jobs.variants.indexOf(name)] ?? sizes.find(Boolean);
+    const begunWith = stored[jobs.variants.indexOf(name)];
+    const imageSize = (begunWith ?? stored.find(Boolean))?.imageSize;
     if (imageSize) updateMetadata(model, { imageSize });
+    // In format 1, pretrained weights had the 'default' recipe too.
+    if (begunWith?.recipe === 'default' && !jobs.trainOptions.recipe) updateMetadata(model, { pretrained: undefined });
     return model;
   }
   return { ...jobs, build };

@@ -46,7 +46,8 @@ export function resizeImage(image: RgbImage, { width, height }: Size, antialias 
         let value = 0;
         for (let offset = 0; offset < weights.length; offset++)
           value += weights[offset] * line[(first + offset) * 3 + channel];
-        data[out++] = value;
+        // OpenCV's bilinear rounds halves up, and at half size a quarter of all values are halves.
+        data[out++] = antialias ? value : Math.round(value);
       }
     }
   }

@@ -8,8 +8,10 @@ import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { temporaryFolder } from '../support/folders.js';
 import { study } from '../support/small-study.js';
 
+const tiny = { base: 'yolov8', width: 0.03, bins: 2, levels: ['p4', 'p5'] };
+
 async function saveTo(path, seed) {
-  const model = createModel({ base: 'yolov8', width: 0.03, bins: 2, levels: ['p4', 'p5'], classes: 3, seed });
+  const model = createModel({ ...tiny, classes: 3, seed });
   updateMetadata(model, { imageSize: 32 });
   await saveModel(model, path);
   model.dispose();
@@ -29,5 +31,20 @@ describeBackends([FAST_BACKEND], () => {
     await saveTo(file, 2);
     await expect(study(from(file))).rejects.toThrow(/starting weights of seed 1 differ/);
     await expect(study(from(join(root, 'none.pt')))).rejects.toThrow(/none\.pt: cannot be loaded/);
+  });
+
+  test('a variant that began under the default recipe keeps it', async () => {
+    const folder = join(temporaryFolder(), 'study');
+    const run = (pretrained, seeds) => {
+      const variant = (spec) => {
+        const model = createModel({ ...tiny, ...spec });
+        updateMetadata(model, { pretrained });
+        return model;
+      };
+      return study({ variants: { variant }, seeds, epochs: 1, folder });
+    };
+    await run(undefined, 1);
+    const { started, failed } = await run({ fresh: [], adapted: [] }, 2);
+    expect([started.length, failed]).toEqual([1, []]);
   });
 });

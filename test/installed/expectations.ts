@@ -15,8 +15,15 @@ export function expectSquareFound(output) {
 export function expectReadmeToRun(project) {
   cpSync(fixture('datasets/plain'), join(project.folder, 'tomatoes'), { recursive: true });
   cpSync(fixture('datasets/plain/images/train/a.jpg'), join(project.folder, 'field.jpg'));
+  // Files are known by their content, so a saved model can stand in for the official one.
+  const standIn = `import { createModel } from 'tfjs-detection-layers';
+    import { saveModel, useBackend } from 'tfjs-detection-layers/node';
+    await useBackend('auto');
+    await saveModel(createModel({ base: 'yolo11', width: 0.25, classes: ['cat', 'dog'], seed: 1 }), 'own.safetensors');`;
+  project.node(project.write('stand-in.js', standIn));
+  cpSync(join(project.folder, 'own.safetensors'), join(project.folder, 'yolo11n.pt'));
   const outputs = codeBlocks('README.md', 'ts').map((code) =>
     project.node(project.write('example.js', code.replace(/epochs: \d+/, 'epochs: 1'))),
   );
-  expect(outputs).toEqual([/Total params/, /coco protocol/, /\]$/].map((end) => expect.stringMatching(end)));
+  expect(outputs).toEqual([/Total params/, /\]$/, /coco protocol/].map((end) => expect.stringMatching(end)));
 }

@@ -34,16 +34,17 @@ async function pageText(name) {
   }
 }
 
-test('the layers add at most 18 kB gzipped to TensorFlow.js', async () => {
+test('the layers add at most 20 kB gzipped to TensorFlow.js', async () => {
   const layers = `{ bifpn, cbam, convBnAct, coordAttention, detectionHead, elan, ghostConv, lElan, lTm, lTmBi, repConv,
-    sppcspc, squeezeExcite, transition, weightedFusion }`;
+    sppcspc, squeezeExcite, transition, weightedFusion, bottleneck, c2f, c2psa, c3, c3k2, decoupledHead,
+    ghostBottleneck, plainAnchorHead, sppf }`;
   const entry = project.write('layers.js', `import ${layers} from 'tfjs-detection-layers'; window.used = ${layers};`);
   const rolldownOptions = { input: join(project.folder, entry), external: ['@tensorflow/tfjs'] };
   const { output } = await build(settings({ build: { write: false, rolldownOptions } }));
   const bytes = gzipSync(output.map(({ code }) => code).join('')).length;
   console.log(`The layers take ${bytes} bytes.`);
   expect(output[0].code).toContain('DetectionGhostConv');
-  expect(bytes).toBeLessThanOrEqual(18_000);
+  expect(bytes).toBeLessThanOrEqual(20_000);
 });
 
 const chromium = attempt(() => Object.assign(process.env, provideChromium()));

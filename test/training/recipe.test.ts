@@ -1,7 +1,8 @@
 import 'tfjs-detection-layers/node';
 import * as tf from '@tensorflow/tfjs';
-import { createDetector, train, yolov7, yolov7Tiny } from 'tfjs-detection-layers';
+import { createDetector, createModel, train, transferWeights, yolov7, yolov7Tiny } from 'tfjs-detection-layers';
 import { expect, test } from 'vitest';
+import { updateMetadata } from '../../src/models/metadata.js';
 import { readTrainOptions } from '../../src/training/config/settings.js';
 import { describeBackends, FAST_BACKEND } from '../support/backends.js';
 import { inFreshProcess } from '../support/fresh-process.js';
@@ -35,6 +36,16 @@ test("'paper' has YOLOv7's published numbers", () => {
 });
 
 describeBackends([FAST_BACKEND], (backend) => {
+  test('weights that have learned elsewhere get the fine-tuning recipe, unless another is named', async () => {
+    const [source, target] = [1, 2].map((seed) => createModel({ base: 'yolo11', width: 0.1, classes: 2, seed }));
+    const recipeOf = (options) => readTrainOptions(options, target, 100).recipe;
+    await transferWeights(source, target);
+    expect(recipeOf({})).toBe('default');
+    updateMetadata(source, { imageSize: 64 });
+    await transferWeights(source, target);
+    expect([recipeOf({}), recipeOf({ recipe: 'paper' })]).toEqual(['fineTune', 'paper']);
+  });
+
   test.each([true, false])('the statistics are those of the kept weights (compile: %s)', async (compile) => {
     const data = rectangleData(4, 0);
     const model = smallDetector(tf.layers.batchNormalization({ name: 'stock' }));

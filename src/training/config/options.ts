@@ -94,7 +94,9 @@ export const recipeOptions = {
 export const learningOptions = {
   recipe: option
     .oneOf(Object.keys(recipes) as RecipeName[])
-    .default('default')
+    .defaultFrom("'fineTune' for pretrained weights, else 'default'", ({ isPretrained }: { isPretrained: boolean }) =>
+      isPretrained ? 'fineTune' : 'default',
+    )
     .help("Sets the defaults of the other options. 'paper' is YOLOv7's recipe, which both papers use."),
   ...recipeOptions,
 };

@@ -6,9 +6,10 @@ import type { HeadName, LossSettingsByHead } from '../../heads/index.js';
 import type { DetectorInfo } from '../../models/detector-info.js';
 import type { Hyperparameters } from '../../models/families/family.js';
 import type { SettingsOf } from '../../support/options.js';
+import type { OptimizerName } from '../optim/optimizer.js';
 import type { recipeOptions } from './options.js';
 
-/** What a default may depend on. Of the three options, each is known only to those declared after it. */
+/** What a default may depend on. Of the four options, each is known only to those declared after it. */
 export interface RecipeContext {
   info: DetectorInfo;
   /** Those of the model's family. */
@@ -17,6 +18,7 @@ export interface RecipeContext {
   epochs: number;
   imageSize: ImageSize;
   batchSize: number;
+  optimizer: OptimizerName;
 }
 
 export type Overrides<Settings> = {
@@ -53,13 +55,20 @@ const paper: Recipe = {
     },
   },
   augment: {
-    mosaicNine: 0.2,
+    mosaicNine: ({ published }) => published.mosaicNine,
     mixup: ({ published }) => published.mixup,
     scale: ({ published }) => published.scale,
     translate: ({ published }) => published.translate,
   },
 };
 
-export const recipes = { default: {}, paper };
+/** For pretrained weights. docs/results.md has the trials behind it. */
+const fineTune: Recipe = {
+  learningRate: ({ optimizer }) => (optimizer === 'sgd' ? 0.01 : 0.001),
+  loss: { decoupled: { clsGain: 1.5 } },
+  augment: { mosaic: 0.5, scale: 0.3, saturation: 0.3, value: 0.25 },
+};
+
+export const recipes = { default: {}, fineTune, paper };
 
 export type RecipeName = keyof typeof recipes;

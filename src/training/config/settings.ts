@@ -4,6 +4,7 @@ import { type Augmentation, augmentationOptions } from '../../data/augment.js';
 import type { LossSettings } from '../../heads/anchor/settings.js';
 import { nameOf } from '../../heads/index.js';
 import { describeDetector } from '../../models/detector-info.js';
+import { readMetadata } from '../../models/metadata.js';
 import { hyperparametersOf } from '../../models/parts.js';
 import { mapValues } from '../../support/collections.js';
 import { OptionError } from '../../support/errors.js';
@@ -29,8 +30,9 @@ function withDefaults<Declared extends Declarations>(
 }
 
 export function readTrainOptions(options: TrainOptions, model: tf.LayersModel, sampleCount: number): TrainSettings {
-  const facts = { info: describeDetector(model), published: hyperparametersOf(model), sampleCount };
-  const { recipe } = readSome('train', options, { recipe: learningOptions.recipe });
+  const isPretrained = readMetadata(model).pretrained !== undefined;
+  const facts = { info: describeDetector(model), published: hyperparametersOf(model), isPretrained, sampleCount };
+  const { recipe } = readSome('train', options, { recipe: learningOptions.recipe.resolve(facts) });
   const { loss, augment, ...overrides }: Recipe = recipes[recipe];
 
   const settings = resolveOptions('train', options, withDefaults(trainOptions, overrides), facts);
