@@ -46,8 +46,9 @@ describeUnless(unavailable.onnxruntime, 'in onnxruntime', () => {
       model.dispose();
     };
 
+    // The decoupled heads' layouts have their tests in test/heads.
     test.each(Object.keys(presets))('the preset %s matches', (name) =>
-      expectSpecToMatch({ ...presets[name], classes: 2, width: 0.05, seed: 1 }, 1),
+      expectSpecToMatch({ ...presets[name], head: 'anchor', classes: 2, width: 0.05, seed: 1 }, 1),
     );
 
     test('any spec matches', () =>

@@ -2,6 +2,7 @@ import { createRequire } from 'node:module';
 import * as tf from '@tensorflow/tfjs';
 import { exportOnnx } from 'tfjs-detection-layers';
 import { expect } from 'vitest';
+import { heads } from '../../src/heads/index.js';
 import { describeDetector } from '../../src/models/detector-info.js';
 import { readPredictions } from '../../src/targets/host/decode.js';
 import { officialRows } from './anchor-outputs.js';
@@ -26,11 +27,11 @@ export async function runExport(model, images, outputName = 'output') {
 
 export async function expectExportToMatch(model, [batch, height, width]) {
   const images = randomTensor([batch, height, width, 3], 1, 0, 1);
-  const output = await runExport(model, images);
-  const { levels, classes } = describeDetector(model);
-  const heads = await readPredictions([model.apply(images)].flat(), levels);
+  const { levels, classes, head } = describeDetector(model);
+  const output = await runExport(model, images, head === heads.anchor ? 'output' : 'output0');
+  const predictions = await readPredictions([model.apply(images)].flat(), levels);
   const fields = 5 + classes.length;
-  const expected = Array.from({ length: batch }, (_, image) => officialRows(heads, image))
+  const expected = Array.from({ length: batch }, (_, image) => officialRows(predictions, image))
     .flat()
     .map((value, index) => (classes.length === 1 && index % fields === 5 ? 1 : value));
   expect(output.dims).toEqual([batch, expected.length / batch / fields, fields]);
