@@ -3,7 +3,7 @@ import { type Box, type ScoredBox, shareIn, type Size } from '../boxes/box.js';
 import { type OverlapLimits, suppress } from '../boxes/nms.js';
 import { groupBy } from '../support/collections.js';
 import { largest, sum } from '../support/numbers.js';
-import { type Cluster, clusterDetections, type View,type ViewDetection } from './tile-clusters.js';
+import { type Cluster, clusterDetections, type View, type ViewDetection } from './tile-clusters.js';
 
 /** The share of its score that a piece keeps if no view completes it. */
 const PIECE_WEIGHT = 0.5;
